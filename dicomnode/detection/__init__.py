@@ -1,0 +1,1 @@
+"""Pixels and millimetres in; breast, muscle and candidates out. Knows nothing of DICOM."""

@@ -1,0 +1,43 @@
+"""Energy band normalisation (Philipsen et al. 2015), which evens out vendors' contrast and sharpness."""
+
+import cv2
+import numpy as np
+
+from dicomnode.errors import NotAnalysable
+
+BAND_SIGMAS_MM = (0.4, 0.8, 1.6, 3.2, 6.4)
+LOWEST, HIGHEST = -3.0, 5.0
+_LOW_PASS_DEVIATION = 0.5
+_SKIN_MARGIN_MM = 5.0
+
+
+def split_bands(pixels: np.ndarray, mask: np.ndarray, spacing_mm: float) -> list[np.ndarray]:
+    """The bands from fine to coarse, then the low-pass. They add up to the image inside the mask."""
+    # Blurring the mask alongside keeps the step at the skin line out of the bands.
+    weight = mask.astype(np.float32)
+    weighted, previous, bands = pixels * weight, pixels, []
+    for sigma_mm in BAND_SIGMAS_MM:
+        weighted, weight = (cv2.GaussianBlur(each, (0, 0), sigma_mm / spacing_mm) for each in (weighted, weight))
+        blurred = weighted / np.maximum(weight, 1e-6)
+        bands.append(previous - blurred)
+        previous = blurred
+    return [*bands, previous]
+
+
+def band_statistics(bands: list[np.ndarray], mask: np.ndarray, spacing_mm: float) -> np.ndarray:
+    """Each band's mean and standard deviation, away from the skin."""
+    depth = cv2.distanceTransform(np.pad(mask, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    inner = (depth >= min(_SKIN_MARGIN_MM / spacing_mm, depth.max() / 2)).view(np.uint8)
+    return np.array([np.ravel(cv2.meanStdDev(band, mask=inner)) for band in bands])
+
+
+def normalise(pixels: np.ndarray, mask: np.ndarray, spacing_mm: float, references: tuple[float, ...]) -> np.ndarray:
+    bands = split_bands(pixels, mask, spacing_mm)
+    means, deviations = band_statistics(bands, mask, spacing_mm).T
+    if deviations.min() <= 1e-5 * abs(means[-1]):
+        raise NotAnalysable("the breast has no contrast")
+    gains = np.array([*references, _LOW_PASS_DEVIATION]) / deviations
+    total = np.full_like(pixels, -means[-1] * gains[-1])
+    for band, gain in zip(bands, gains, strict=True):
+        total += band * np.float32(gain)
+    return np.where(mask, total.clip(LOWEST, HIGHEST), np.float32(LOWEST))

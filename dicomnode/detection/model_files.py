@@ -1,0 +1,50 @@
+"""A model on disk: `<task>.safetensors` and `<task>.json`."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from dicomnode.detection.settings import ModelSettings, Task
+from dicomnode.errors import UserError
+
+_PACKAGE = Path(__file__).parents[1]
+SHIPPED_MODELS = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    settings: ModelSettings
+    weights: bytes
+
+    @classmethod
+    def read(cls, folder: Path | None, task: Task) -> "ModelFiles":
+        """A site's folder may hold one of the two models; the shipped one serves for the other."""
+        if folder and not any((folder / f"{each}.json").is_file() for each in ("lesion", "pectoral")):
+            raise UserError(f"{folder} holds neither lesion.json nor pectoral.json, so it is no model folder")
+        if not folder or not any(folder.glob(f"{task}.[js]*")):
+            folder = SHIPPED_MODELS
+        weights_path, settings_path = folder / f"{task}.safetensors", folder / f"{task}.json"
+        try:
+            files = cls(ModelSettings.model_validate_json(settings_path.read_bytes()), weights_path.read_bytes())
+        except OSError as error:
+            raise UserError(f"cannot read {error.filename}: {error.strerror}") from error
+        except ValidationError as error:
+            raise UserError(f"{settings_path} is damaged, or from a newer release: {error}") from error
+        if hashlib.sha256(files.weights).hexdigest() != files.settings.weights_sha256:
+            raise UserError(f"{weights_path} is damaged: its SHA-256 is not the one in {settings_path.name}")
+        return files
+
+    def write(self, folder: Path) -> None:
+        settings = self.settings.model_copy(update={"weights_sha256": hashlib.sha256(self.weights).hexdigest()})
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{settings.task}.safetensors").write_bytes(self.weights)
+        (folder / f"{settings.task}.json").write_text(settings.model_dump_json(indent=2) + "\n")
+
+
+def model_version(lesion: ModelSettings, pectoral: ModelSettings) -> str:
+    """Changes with either network's weights, settings or thresholds."""
+    return "+".join(
+        f"{each.task}-{hashlib.sha256(each.model_dump_json().encode()).hexdigest()[:8]}" for each in (lesion, pectoral)
+    )

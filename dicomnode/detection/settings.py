@@ -1,0 +1,47 @@
+"""The settings that are stored beside a network's weights."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from dicomnode.detection.findings import OperatingPoint
+
+Task = Literal["lesion", "pectoral"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Preprocessing(Settings):
+    spacing_mm: float = Field(0.4, gt=0)
+    band_references: tuple[float, ...] = ()  # fitted on the training images
+    normalise_before_resampling: bool = False
+    unit_range: bool = False
+
+
+class Architecture(Settings):
+    encoder: Literal["efficientnet", "plain"] = "efficientnet"
+    width: int = Field(64, gt=0)  # filters in the first block of the plain U-Net
+    maps: int = Field(1, ge=1, le=2)  # the outline's map, then a map of lesion centres
+
+
+class Scoring(Settings):
+    """From a map's peak to a mark: certainty = sigmoid(slope * logit(peak) + offset - penalty)."""
+
+    slope: float = 1.0
+    offset: float = 0.0
+    muscle_penalty: float = 0.0
+    outline_level: float = Field(0.5, gt=0, lt=1)
+    thresholds: dict[OperatingPoint, float] = {}
+
+
+class ModelSettings(Settings):
+    format: Literal[1] = 1
+    task: Task
+    architecture: Architecture
+    preprocessing: Preprocessing
+    input_size: tuple[int, int] | None = None  # rows and columns that the breast's box is resized to
+    flip_average: bool = False
+    scoring: Scoring = Scoring()
+    weights_sha256: str = ""

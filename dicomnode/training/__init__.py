@@ -1,0 +1,1 @@
+"""Data sets, recipes, training and evaluation. Runs on PNGs without the DICOM packages."""

@@ -1,0 +1,107 @@
+"""The CSV table of labelled images."""
+
+import csv
+import io
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, ValidationInfo, field_validator
+
+from dicomnode.errors import UserError
+
+Lower = BeforeValidator(str.lower)
+Upper = BeforeValidator(str.upper)
+Split = Literal["train", "val", "test"]
+Millimetres = Annotated[float, BeforeValidator(lambda text: str(text).replace(",", ".")), Field(ge=0.01, le=1)]
+
+
+class Row(BaseModel):
+    where: str
+    image: Path
+
+    @field_validator("image", "lesion_mask", "pectoral_mask", mode="before", check_fields=False)
+    @classmethod
+    def _find_beside_table(cls, name: str, info: ValidationInfo) -> Path:
+        assert info.context
+        path: Path = info.context["folder"] / name.replace("\\", "/")
+        if not path.is_file():
+            raise ValueError(f"there is no file {path}")
+        return path
+
+
+class Case(Row):
+    split: Annotated[Split, Lower]
+    patient: str
+    finding: Annotated[Literal["lesion", "none", "unsure"], Lower]
+    source: str = "all"
+    exam: str = ""
+    laterality: Annotated[Literal["L", "R"], Upper] | None = None
+    view: Annotated[str, Upper] = ""
+    row_mm: Millimetres | None = None
+    column_mm: Millimetres | None = None
+    lesion_mask: Path | None = None
+    lesion_label: Annotated[Literal["outline", "circle"], Lower] = "outline"
+    pectoral_mask: Path | None = None
+    malignant_labels: set[int] | None = None  # from lesions.csv
+
+
+class LesionRow(Row):
+    label: int
+    malignant: bool = False
+
+
+def read_cases(path: Path) -> list[Case]:
+    """The table's rows, with malignancy from a `lesions.csv` beside it."""
+    cases = _read_rows(path, Case)
+    first_of_patient: dict[str, Case] = {}
+    by_image: dict[Path, Case] = {}
+    for case in cases:
+        first = first_of_patient.setdefault(case.patient, case)
+        if first.split != case.split:
+            raise UserError(
+                f"{case.where}: patient {case.patient} is in {case.split} here and in {first.split} at {first.where}"
+            )
+        if (earlier := by_image.setdefault(case.image, case)) is not case:
+            raise UserError(f"{case.where}: the image is listed already, at {earlier.where}")
+        if (case.finding == "lesion") != bool(case.lesion_mask) and case.finding != "unsure":
+            needs = "no" if case.lesion_mask else "a"
+            raise UserError(f'{case.where}: a row whose finding is "{case.finding}" needs {needs} lesion_mask')
+    if (lesions := path.with_name("lesions.csv")).is_file() and lesions != path:
+        for lesion in _read_rows(lesions, LesionRow):
+            if owner := by_image.get(lesion.image):
+                owner.malignant_labels = (owner.malignant_labels or set()) | (
+                    {lesion.label} if lesion.malignant else set()
+                )
+    return cases
+
+
+def _read_rows(path: Path, model: type[Any]) -> list[Any]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f'{path} is not UTF-8: save it as "CSV UTF-8"') from error
+    reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.count), skipinitialspace=True)
+    lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader if "".join(cells).strip()]
+    required = {name for name, field in model.model_fields.items() if field.is_required()} - {"where"}
+    # A spreadsheet may have a title above the header.
+    start = next((i for i, (_, cells) in enumerate(lines) if "image" in map(str.lower, cells)), None)
+    header = [] if start is None else [name.lower().replace(" ", "_") for name in lines[start][1]]
+    if start is None or required - set(header):
+        raise UserError(f"{path} has no column named {', '.join(sorted(required - set(header)))}")
+    if repeated := {name for name in header if name and header.count(name) > 1}:
+        raise UserError(f"{path} has two columns named {', '.join(sorted(repeated))}")
+    rows = []
+    for number, cells in lines[start + 1 :]:
+        where = f"{path.name} row {number}"
+        if any(cells[len(header) :]):
+            raise UserError(f"{where}: there are more cells than columns; quote a cell that holds the separator")
+        values = {name: cell for name, cell in zip(header, cells, strict=False) if cell}
+        try:
+            rows.append(model.model_validate(values | {"where": where}, context={"folder": path.parent}))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            column = str(problem["loc"][0])
+            raise UserError(f'{where}, {column} "{values.get(column, "")}": {problem["msg"]}') from error
+    return rows
