@@ -9,6 +9,7 @@ BAND_SIGMAS_MM = (0.4, 0.8, 1.6, 3.2, 6.4)
 LOWEST, HIGHEST = -3.0, 5.0
 _LOW_PASS_DEVIATION = 0.5
 _SKIN_MARGIN_MM = 5.0
+_MOST_FLAT = 0.5  # of the breast's area
 
 
 def split_bands(pixels: np.ndarray, mask: np.ndarray, spacing_mm: float) -> list[np.ndarray]:
@@ -34,8 +35,9 @@ def band_statistics(bands: list[np.ndarray], mask: np.ndarray, spacing_mm: float
 def normalise(pixels: np.ndarray, mask: np.ndarray, spacing_mm: float, references: tuple[float, ...]) -> np.ndarray:
     bands = split_bands(pixels, mask, spacing_mm)
     means, deviations = band_statistics(bands, mask, spacing_mm).T
-    if deviations.min() <= 1e-5 * abs(means[-1]):
-        raise NotAnalysable("the breast has no contrast")
+    is_flat = np.abs(bands[0][mask > 0]) <= 1e-5 * abs(means[-1])
+    if is_flat.mean() > _MOST_FLAT or deviations.min() <= 0:
+        raise NotAnalysable("the bright part of the image is flat: it is blank, saturated or shown as a negative")
     gains = np.array([*references, _LOW_PASS_DEVIATION]) / deviations
     total = np.full_like(pixels, -means[-1] * gains[-1])
     for band, gain in zip(bands, gains, strict=True):

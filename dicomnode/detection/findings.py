@@ -37,3 +37,6 @@ class Findings(BaseModel):
 
     def marks(self, point: OperatingPoint) -> list[Candidate]:
         return [candidate for candidate in self.candidates if candidate.is_marked_at(point)]
+
+    def only(self, point: OperatingPoint) -> "Findings":
+        return self.model_copy(update={"candidates": self.marks(point)})

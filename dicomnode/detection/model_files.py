@@ -8,9 +8,7 @@ from pydantic import ValidationError
 
 from dicomnode.detection.settings import ModelSettings, Task
 from dicomnode.errors import UserError
-
-_PACKAGE = Path(__file__).parents[1]
-SHIPPED_MODELS = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
+from dicomnode.shipped import SHIPPED_MODELS
 
 
 @dataclass(frozen=True)

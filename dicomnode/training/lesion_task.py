@@ -92,13 +92,17 @@ class LesionTask:
             clearance = np.maximum(spots[:, 2] * 0.75, froc.HIT_RADIUS_MM / example.breast.spacing[0])
             self.false_peaks[index] = [
                 (row, column, height)
-                for row, column, height in find_peaks(expit(predictor.logits(example.breast.pixels)[-1]), example.breast)
+                for row, column, height in find_peaks(
+                    expit(predictor.logits(example.breast.pixels)[-1]), example.breast
+                )
                 if (np.hypot(spots[:, 0] - column, spots[:, 1] - row) > clearance).all()
             ]
 
     def validate(self, predictor: Predictor) -> float:
         outcomes = [
-            froc.Outcome(each.case, each.lesions, find_candidates(predictor.logits(each.breast.pixels), each.breast, 0.5))
+            froc.Outcome(
+                each.case, each.lesions, find_candidates(predictor.logits(each.breast.pixels), each.breast, 0.5)
+            )
             for each in self.val
         ]
         return froc.pooled_sensitivity(outcomes)

@@ -1,0 +1,79 @@
+"""Opening DICOM files within the limits."""
+
+import io
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pydicom
+from pydicom import Dataset, uid
+from pydicom.filereader import read_dataset, read_preamble
+
+from dicomnode.errors import NotAnalysable
+from dicomnode.reading import limits
+
+_CHUNK_BYTES = 2**20
+
+
+class _MeteredFile(io.BufferedReader):
+    """Stops pydicom before a header made of millions of attributes fills the memory."""
+
+    reads = 0
+    size_limit = limits.LARGEST_HEADER_BYTES
+
+    def read(self, size: int | None = -1) -> bytes:
+        self.reads += 1
+        if self.reads > limits.MOST_HEADER_READS or self.tell() + (size or 0) > self.size_limit:
+            raise NotAnalysable("the header is damaged, or larger than the limit")
+        return super().read(size)
+
+
+def read_file_meta(file: BinaryIO) -> Dataset:
+    """Leaves the file at the start of the data set. Files saved without meta information have an empty one."""
+    read_preamble(file, force=True)
+    return read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+
+
+@contextmanager
+def open_dataset(path: Path, size_limit: int = limits.LARGEST_HEADER_BYTES) -> Iterator[_MeteredFile]:
+    """The file, inflated if need be: pydicom would inflate it in memory, and without a limit."""
+    with _MeteredFile(io.FileIO(path)) as file:
+        file.size_limit = size_limit
+        meta = read_file_meta(file)
+        if meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
+            file.seek(0)
+            yield file
+            return
+        with tempfile.TemporaryFile() as inflated, path.open("rb") as deflated:
+            deflated.seek(file.tell())
+            _inflate(deflated, inflated)
+            inflated.seek(0)
+            with _MeteredFile(io.FileIO(inflated.fileno(), closefd=False)) as plain:
+                plain.size_limit = size_limit
+                yield plain
+
+
+def parse(file: BinaryIO, **options: Any) -> Dataset:
+    dataset = pydicom.dcmread(file, force=True, **options)
+    if not dataset.file_meta.get("TransferSyntaxUID"):
+        implicit, little_endian = dataset.original_encoding
+        explicit = uid.ExplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
+        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
+    return dataset
+
+
+def read_whole(path: Path) -> Dataset:
+    with open_dataset(path, 2 * limits.LARGEST_MAMMOGRAM_BYTES) as file:
+        return parse(file)
+
+
+def _inflate(source: BinaryIO, target: BinaryIO) -> None:
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    while not inflater.eof and (data := inflater.unconsumed_tail or source.read(_CHUNK_BYTES)):
+        target.write(inflater.decompress(data, _CHUNK_BYTES))
+        if target.tell() > limits.LARGEST_MAMMOGRAM_BYTES:
+            return  # the caller finds the pixels cut short
+    target.write(inflater.flush())
