@@ -1,0 +1,1 @@
+"""Findings in; SEG, reports, presentation state and pictures out."""

@@ -1,0 +1,155 @@
+"""The Mammography CAD SR (TID 4000), from which workstations draw marks."""
+
+from collections.abc import Iterator
+
+from pydicom import Dataset, uid
+from pydicom.sr.coding import Code
+
+from dicomnode.detection.findings import FALSE_MARKS_PER_IMAGE
+from dicomnode.reading.views import VIEW_CODES
+from dicomnode.results import instance
+from dicomnode.results import report_items as sr
+from dicomnode.results.exam import Exam, Mark, View
+from dicomnode.results.report_items import ACQUISITION, CONTAINS, INFERRED, MODIFIER, PROPERTIES, SELECTED, dcm
+
+_BREASTS = {"L": Code("80248007", "SCT", "Left breast"), "R": Code("73056007", "SCT", "Right breast")}
+_FINDING = dcm("111059", "Single Image Finding")
+_REQUIRED = dcm("111150", "Presentation Required: Rendering device is expected to present")
+_OPTIONAL = dcm("111151", "Presentation Optional: Rendering device may present")
+_NOT_ATTEMPTED = dcm("111225", "Not Attempted")
+_LIBRARY_POSITION = (1, 2)
+
+
+def cad_report(exam: Exam, sop_uid: str, optional_marks: bool = False) -> Dataset:
+    marks = exam.candidates if optional_marks else exam.marks()
+    impressions = [_impression(exam, _mark(exam, mark)) for mark in marks]
+    if marks:  # breast geometry counts as a finding, and an exam with no marks must read "without findings"
+        impressions += [_impression(exam, _geometry(exam, view)) for view in exam.analysed]
+    description = sr.text(PROPERTIES, dcm("111033", "Impression Description"), " ".join(exam.statements()))
+    root = sr.container(
+        "",
+        dcm("111036", "Mammography CAD Report"),
+        sr.language(),
+        sr.container(
+            CONTAINS,
+            dcm("111028", "Image Library"),
+            *(sr.image(CONTAINS, view, *_acquisition_context(view)) for view in exam.views),
+        ),
+        sr.code(
+            CONTAINS,
+            sr.SUMMARY,
+            exam.summary_code(bool(marks)),
+            description,
+            *sr.algorithm(PROPERTIES, exam.model_version),
+            *impressions,
+        ),
+        _detections(exam, optional_marks),
+        sr.code(CONTAINS, dcm("111065", "Summary of Analyses"), _NOT_ATTEMPTED),
+    )
+    report = sr.document(exam, uid.MammographyCADSRStorage, sop_uid, 9002, sr.with_template(root, "4000"))
+    return instance.finish(report, exam, "CAD report")
+
+
+def _acquisition_context(view: View) -> Iterator[Dataset]:
+    header = view.header
+    if header.ImageLaterality:
+        yield sr.code(ACQUISITION, dcm("111027", "Image Laterality"), _BREASTS[header.ImageLaterality])
+    if header.ViewPosition:
+        yield sr.code(ACQUISITION, dcm("111031", "Image View"), VIEW_CODES[header.ViewPosition])
+    if header.PatientOrientation:
+        yield sr.text(ACQUISITION, dcm("111044", "Patient Orientation Row"), header.PatientOrientation[0])
+        yield sr.text(ACQUISITION, dcm("111043", "Patient Orientation Column"), header.PatientOrientation[1])
+    for value, moment, kind in (
+        ("111060", "Study", "Date"),
+        ("111061", "Study", "Time"),
+        ("111018", "Content", "Date"),
+        ("111019", "Content", "Time"),
+    ):
+        if stated := header.get(moment + kind):
+            yield sr.item(ACQUISITION, kind.upper(), dcm(value, f"{moment} {kind}"), **{kind: stated})
+    if view.findings:
+        down, across = view.geometry.stored_spacing
+        yield sr.number(ACQUISITION, dcm("111026", "Horizontal Pixel Spacing"), across, sr.MILLIMETRE)
+        yield sr.number(ACQUISITION, dcm("111066", "Vertical Pixel Spacing"), down, sr.MILLIMETRE)
+
+
+def _in_library(relationship: str, exam: Exam, view: View) -> Dataset:
+    position = [*_LIBRARY_POSITION, exam.views.index(view) + 1]
+    return instance.dataset(RelationshipType=relationship, ReferencedContentItemIdentifier=position)
+
+
+def _intent(intent: Code, *children: Dataset) -> Dataset:
+    return sr.code(MODIFIER, dcm("111056", "Rendering Intent"), intent, *children)
+
+
+def _impression(exam: Exam, finding: Dataset) -> Dataset:
+    # A viewer stops at the first container that is not required, so only the finding itself may be optional.
+    return sr.container(INFERRED, dcm("111034", "Individual Impression/Recommendation"), _intent(_REQUIRED), finding)
+
+
+def _weaker_points(exam: Exam) -> list[str]:
+    """CAD operating point 0 shows the required marks, and each further point adds weaker ones."""
+    names: list[str] = list(FALSE_MARKS_PER_IMAGE)
+    return names[names.index(exam.operating_point) + 1 :]
+
+
+def _mark(exam: Exam, mark: Mark) -> Dataset:
+    view, candidate = mark.view, mark.candidate
+    assert view.findings and candidate.strictest_point
+    intent = _intent(_REQUIRED)
+    if not candidate.is_marked_at(exam.operating_point):
+        points = _weaker_points(exam)
+        unit = Code(f"{{1:{len(points)}}}", "UCUM", f"range: 1:{len(points)}")
+        point = points.index(candidate.strictest_point) + 1
+        intent = _intent(_OPTIONAL, sr.number(PROPERTIES, dcm("111071", "CAD Operating Point"), point, unit))
+    return sr.code(
+        CONTAINS,
+        _FINDING,
+        instance.MASS,
+        intent,
+        *sr.tracking(mark),
+        *sr.algorithm(PROPERTIES, view.findings.model_version),
+        sr.certainty(PROPERTIES, mark),
+        _shape(exam, view, dcm("111010", "Center"), [candidate.centre]),
+        _shape(exam, view, dcm("111041", "Outline"), candidate.outline),
+    )
+
+
+def _geometry(exam: Exam, view: View) -> Dataset:
+    assert view.findings
+    outlines = [
+        (dcm("111007", "Breast Outline Including Pectoral Muscle Tissue"), view.findings.breast),
+        (dcm("111045", "Pectoral Muscle Outline"), view.findings.muscle),
+    ]
+    return sr.code(
+        CONTAINS,
+        _FINDING,
+        dcm("111100", "Breast geometry"),
+        # Drawn on every view, these outlines would read as marks.
+        _intent(dcm("111152", "Not for Presentation: Rendering device expected not to present")),
+        *sr.algorithm(PROPERTIES, view.findings.model_version),
+        *(_shape(exam, view, name, outline) for name, outline in outlines if outline),
+    )
+
+
+def _shape(exam: Exam, view: View, name: Code, points_mm: list[tuple[float, float]]) -> Dataset:
+    return sr.coordinates(PROPERTIES, name, view.geometry.to_stored(points_mm), _in_library(SELECTED, exam, view))
+
+
+def _detections(exam: Exam, optional_marks: bool) -> Dataset:
+    def performed(name: Code, views: list[View], *extra: Dataset) -> Dataset:
+        images = (_in_library(PROPERTIES, exam, view) for view in views)
+        properties = (*sr.algorithm(PROPERTIES, exam.model_version), *images, *extra)
+        return sr.container(
+            INFERRED, name, sr.code(CONTAINS, dcm("111022", "Detection Performed"), instance.MASS, *properties)
+        )
+
+    children, outcome = [], dcm("111224", "Failed")
+    if exam.analysed:
+        count, unit = len(_weaker_points(exam)) * optional_marks, Code("[arb'U]", "UCUM", "arbitrary unit")
+        maximum = [sr.number(PROPERTIES, dcm("111072", "Maximum CAD Operating Point"), count, unit)] if count else []
+        children.append(performed(dcm("111063", "Successful Detections"), exam.analysed, *maximum))
+        outcome = dcm("111223", "Partially Succeeded") if exam.not_analysed else dcm("111222", "Succeeded")
+    if exam.not_analysed:
+        children.append(performed(dcm("111025", "Failed Detections"), exam.not_analysed))
+    return sr.code(CONTAINS, dcm("111064", "Summary of Detections"), outcome, *children)

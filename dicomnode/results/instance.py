@@ -1,0 +1,89 @@
+"""What all result objects have in common."""
+
+from typing import Any
+
+from highdicom.sr import CodedConcept
+from pydicom import Dataset, uid
+from pydicom.sr.coding import Code
+
+from dicomnode import MANUFACTURER, __version__
+from dicomnode.results.exam import Exam
+
+ALGORITHM = "dicomnode soft-tissue lesion detection"
+BREAST = Code("76752008", "SCT", "Breast")
+MASS = Code("129793001", "SCT", "Mammography breast density")  # the standard's term for a mass in one view
+SIDES = {"L": Code("7771000", "SCT", "Left"), "R": Code("24028007", "SCT", "Right")}
+
+
+def algorithm_version(model_version: str) -> str:
+    return f"{__version__} {model_version}"
+
+
+def series_uid(sop_uid: str) -> uid.UID:
+    """Each result is a series of its own."""
+    return uid.generate_uid(entropy_srcs=[sop_uid, "series"])
+
+
+def identifiers(sop_uid: str, series_number: int) -> dict[str, Any]:
+    return {
+        "sop_instance_uid": sop_uid,
+        "series_instance_uid": series_uid(sop_uid),
+        "series_number": series_number,
+        "instance_number": 1,
+        "manufacturer": MANUFACTURER,
+    }
+
+
+def equipment(exam: Exam) -> dict[str, Any]:
+    return {
+        "manufacturer_model_name": MANUFACTURER,
+        "software_versions": [__version__, exam.model_version],
+        "device_serial_number": "none",
+    }
+
+
+def sources(exam: Exam) -> list[Dataset]:
+    """Headers for highdicom, which refuses some legal character sets and names. `finish` puts those back."""
+    headers = []
+    for view in exam.views:
+        header = Dataset({element.tag: element for element in view.header})
+        header.file_meta = view.header.file_meta
+        for keyword in ("SpecificCharacterSet", "PatientName", "ReferringPhysicianName"):
+            header.pop(keyword, None)
+        header.PatientName = header.ReferringPhysicianName = None
+        headers.append(header)
+    return headers
+
+
+def finish(result: Dataset, exam: Exam, description: str) -> Dataset:
+    """Name the patient and the study exactly as the images do, so that the PACS files the result with them."""
+    header = exam.views[0].header
+    result.pop("SpecificCharacterSet", None)
+    for keyword in (
+        *("SpecificCharacterSet", "PatientName", "PatientID", "IssuerOfPatientID", "PatientBirthDate", "PatientSex"),
+        *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "StudyDescription", "ReferringPhysicianName"),
+    ):
+        if keyword in header:
+            result[keyword] = header[keyword]
+    result.SeriesDescription = f"{description} (research use only)"
+    return result
+
+
+def dataset(**attributes: Any) -> Dataset:
+    item = Dataset()
+    for keyword, value in attributes.items():
+        setattr(item, keyword, [CodedConcept.from_code(value)] if isinstance(value, Code) else value)
+    return item
+
+
+def reference(sop_class: str, sop_uid: str) -> Dataset:
+    return dataset(ReferencedSOPClassUID=sop_class, ReferencedSOPInstanceUID=sop_uid)
+
+
+def study_references(study_uid: str, instances: list[tuple[str, str, str]]) -> list[Dataset]:
+    """The hierarchical reference macro, from (series UID, SOP class, SOP UID)."""
+    by_series: dict[str, list[Dataset]] = {}
+    for series, sop_class, sop_uid in instances:
+        by_series.setdefault(series, []).append(reference(sop_class, sop_uid))
+    series_items = [dataset(SeriesInstanceUID=key, ReferencedSOPSequence=each) for key, each in by_series.items()]
+    return [dataset(StudyInstanceUID=study_uid, ReferencedSeriesSequence=series_items)]

@@ -1,0 +1,119 @@
+"""Views with their marks drawn, alone or hung together."""
+
+import textwrap
+from itertools import zip_longest
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from dicomnode.detection.findings import Outline
+from dicomnode.detection.resampling import resize
+from dicomnode.reading.mammogram import read_mammogram
+from dicomnode.results.exam import Exam, Mark, View
+
+PICTURE_MM = 0.25
+_MARK, _MUSCLE, _WARNING, _TEXT = (255, 190, 0), (90, 200, 140), (255, 110, 100), (230, 230, 230)
+_FONT = ImageFont.load_default(22)
+_LINE_HEIGHT, _CHARACTER_WIDTH, _PADDING = 28, 11.5, 12
+_SMALLEST_PANEL = (480, 240)
+_ROOM_BESIDE_NIPPLE_MM = 30
+
+
+class Picture:
+    """A view cut to the breast's depth, with a right breast's chest wall on the right."""
+
+    def __init__(self, view: View) -> None:
+        assert view.findings
+        self._view = view
+        self._whole_mm = view.geometry.upright_size_mm()
+        on_left = view.findings.chest_wall_on_left
+        self._mirrored = view.header.ImageLaterality == ("R" if on_left else "L")
+        across = [x for x, _ in view.findings.breast]
+        room = (0, _ROOM_BESIDE_NIPPLE_MM) if on_left else (-_ROOM_BESIDE_NIPPLE_MM, 0)
+        bounds = np.add((min(across), max(across)), room).clip(0, self._whole_mm[0]) / PICTURE_MM
+        self._left, self._right = bounds.round().astype(int).tolist()
+        self.size = (self._right - self._left, round(self._whole_mm[1] / PICTURE_MM))
+
+    def render(self) -> Image.Image:
+        assert self._view.path
+        pixels = read_mammogram(self._view.path, 0.75 * PICTURE_MM).pixels
+        pixels = resize(pixels, (self.size[1], round(self._whole_mm[0] / PICTURE_MM)))
+        pixels = pixels[:, self._left : self._right][:, :: -1 if self._mirrored else 1]
+        return Image.fromarray((255 * pixels / pixels.max()).astype(np.uint8))
+
+    def place(self, outline: Outline) -> list[tuple[float, float]]:
+        points = np.divide(outline, PICTURE_MM)
+        points[:, 0] = self._right - points[:, 0] if self._mirrored else points[:, 0] - self._left
+        return [(x, y) for x, y in points.round(1).tolist()]
+
+    def caption_position(self, mark: Mark) -> tuple[float, float]:
+        """The middle of the caption's top edge: under the outline, and inside the picture."""
+        x, y = max(self.place(mark.candidate.outline), key=lambda point: point[1])
+        half = _FONT.getlength(mark.caption) / 2 + 8
+        return min(max(x, half), self.size[0] - half), min(y + 6, self.size[1] - _LINE_HEIGHT)
+
+
+def overlay(exam: Exam, view: View) -> Image.Image:
+    return _with_statements(_panel(exam, view), exam)
+
+
+def hanging(exam: Exam) -> Image.Image:
+    """Right and left back to back, MLO above CC."""
+    rows = [[view and _panel(exam, view) for view in row] for row in hanging_rows(exam.views)]
+    width = max(panel.width for row in rows for panel in row if panel)
+    heights = [max(panel.height for panel in row if panel) for row in rows]
+    sheet = Image.new("RGB", (2 * width + 4, sum(heights)))
+    for index, (right_breast, left_breast) in enumerate(rows):
+        top = sum(heights[:index])
+        if right_breast:
+            sheet.paste(right_breast, (width - right_breast.width, top))
+        if left_breast:
+            sheet.paste(left_breast, (width + 4, top))
+    return _with_statements(sheet, exam)
+
+
+def hanging_rows(views: list[View]) -> list[tuple[View | None, View | None]]:
+    rows: list[tuple[View | None, View | None]] = []
+    positions = {view.header.ViewPosition for view in views}
+    for position in sorted(positions, key=lambda name: (name != "MLO", name != "CC", name)):
+        alike = [view for view in views if view.header.ViewPosition == position]
+        right = [view for view in alike if view.header.ImageLaterality == "R"]
+        rows += zip_longest(right, [view for view in alike if view not in right])
+    return rows
+
+
+def _panel(exam: Exam, view: View) -> Image.Image:
+    if not view.findings:
+        panel = Image.new("RGB", _SMALLEST_PANEL)
+        lines = "\n".join([f"{view.name}: NOT ANALYSED", *textwrap.wrap(view.reason or "", 38)])
+        ImageDraw.Draw(panel).text((_PADDING, _PADDING), lines, _WARNING, _FONT)
+        return panel
+    picture = Picture(view)
+    panel = picture.render().convert("RGB")
+    draw = ImageDraw.Draw(panel)
+    if view.findings.muscle:
+        draw.polygon(picture.place(view.findings.muscle), outline=_MUSCLE, width=2)
+    for mark in exam.marks(view):
+        outline = picture.place(mark.candidate.outline)
+        draw.line([*outline, outline[0]], _MARK, 2)
+        at = picture.caption_position(mark)
+        draw.text(at, mark.caption, _MARK, _FONT, anchor="ma", stroke_width=2, stroke_fill="black")
+    on_right = view.header.ImageLaterality == "L"
+    at = (panel.width - _PADDING if on_right else _PADDING, _PADDING)
+    draw.text(at, view.name, _TEXT, _FONT, anchor="ra" if on_right else "la", stroke_width=2, stroke_fill="black")
+    return panel
+
+
+def _with_statements(picture: Image.Image, exam: Exam) -> Image.Image:
+    width = max(picture.width, _SMALLEST_PANEL[0])
+    lines = [
+        (line, _WARNING if statement.startswith("NOT") else _TEXT)
+        for statement in exam.statements()
+        for line in textwrap.wrap(statement, int((width - 2 * _PADDING) / _CHARACTER_WIDTH))
+    ]
+    sheet = Image.new("RGB", (width, picture.height + len(lines) * _LINE_HEIGHT + 2 * _PADDING))
+    sheet.paste(picture, ((width - picture.width) // 2, 0))
+    draw = ImageDraw.Draw(sheet)
+    for index, (line, colour) in enumerate(lines):
+        draw.text((_PADDING, picture.height + _PADDING + index * _LINE_HEIGHT), line, colour, _FONT)
+    return sheet

@@ -1,0 +1,77 @@
+"""A binary Segmentation of one image, on its own pixel grid."""
+
+import highdicom as hd
+import numpy as np
+from pydicom import Dataset
+from pydicom.sr.coding import Code
+from pydicom.valuerep import format_number_as_ds
+
+from dicomnode.detection.outlines import fill
+from dicomnode.results import instance
+from dicomnode.results.exam import NOTICE, Exam
+
+_ANATOMY = Code("91723000", "SCT", "Anatomical Structure")
+_ABNORMAL = Code("49755003", "SCT", "Morphologically Abnormal Structure")
+_MUSCLE = Code("60005003", "SCT", "Pectoralis major muscle")
+_MASS = Code("4147007", "SCT", "Mass")
+_ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
+_COLOURS = {instance.BREAST: (120, 170, 220), _MUSCLE: (90, 200, 140), _MASS: (255, 190, 0)}
+
+
+def segmentation(exam: Exam, sop_uid: str) -> Dataset:
+    [view] = exam.views
+    assert view.findings
+    regions = [("Breast", instance.BREAST, view.findings.breast, None)]
+    if view.findings.muscle:
+        regions.append(("Pectoral muscle", _MUSCLE, view.findings.muscle, None))
+    regions += [(mark.label, _MASS, mark.candidate.outline, mark) for mark in exam.marks()]  # type: ignore[misc]
+    algorithm = hd.AlgorithmIdentificationSequence(
+        instance.ALGORITHM, _ARTIFICIAL_INTELLIGENCE, instance.algorithm_version(view.findings.model_version)
+    )
+    segments = []
+    for number, (label, kind, _, mark) in enumerate(regions, 1):
+        segment = hd.seg.SegmentDescription(
+            number, label, _ABNORMAL if mark else _ANATOMY, kind, "AUTOMATIC", algorithm_identification=algorithm
+        )
+        segment.RecommendedDisplayCIELabValue = list(hd.color.CIELabColor.from_rgb(*_COLOURS[kind]).value)
+        if mark:
+            segment.SegmentDescription = f"Certainty {mark.candidate.certainty:.0%}, {mark.candidate.long_axis_mm} mm"
+        segments.append(segment)
+
+    # highdicom checks and copies every full-size mask several times, so it builds the header around 8 x 8 pixels.
+    [source] = instance.sources(exam)
+    source.add_new("Rows", "US", 8)
+    source.add_new("Columns", "US", 8)
+    source.add_new("PixelSpacing", "DS", [format_number_as_ds(mm) for mm in view.geometry.stored_spacing])
+    result = hd.seg.Segmentation(
+        [source],
+        np.ones((1, 8, 8, len(segments)), np.uint8),
+        "BINARY",
+        segments,
+        omit_empty_frames=False,
+        content_label="CAD_RESEARCH",
+        content_description="Soft-tissue candidates; calcifications were not searched for",
+        **instance.identifiers(sop_uid, 9001),
+        **instance.equipment(exam),
+    )
+    result.Rows, result.Columns = view.geometry.stored_shape
+    result.PixelData = pack_frames(
+        [view.geometry.to_stored(outline) for _, _, outline, _ in regions], view.geometry.stored_shape
+    )
+    result.PatientOrientation = view.header.PatientOrientation
+    result.SegmentsOverlap = "YES" if len(segments) > 1 else "NO"
+    result.ImageComments = " ".join(filter(None, (NOTICE, view.caveat)))
+    return instance.finish(result, exam, f"CAD segments {view.name}")
+
+
+def pack_frames(polygons: list[np.ndarray], shape: tuple[int, int]) -> bytes:
+    """One bit a pixel, with no padding between frames (PS3.5 8.1.1). Only rows that a polygon reaches are drawn."""
+    rows, columns = shape
+    packed = np.zeros(-(-len(polygons) * rows * columns // 16) * 2, np.uint8)
+    for frame, polygon in enumerate(polygons):
+        top, bottom = max(int(polygon[:, 1].min()) - 1, 0), min(int(polygon[:, 1].max()) + 1, rows)
+        bits = fill(polygon - (0, top), (bottom - top, columns)).ravel()
+        start, shift = divmod((frame * rows + top) * columns, 8)
+        band = np.packbits(np.pad(bits, (shift, 0)) if shift else bits, bitorder="little")
+        packed[start : start + len(band)] |= band
+    return packed.tobytes()
