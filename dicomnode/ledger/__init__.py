@@ -1,0 +1,1 @@
+"""What is stored and what is owed: a data folder of files, and the SQLite ledger that is also the queue."""

@@ -1,0 +1,28 @@
+"""One `serve` owns a data folder. The operating system frees the lock when its process dies."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from dicomnode.errors import UserError
+
+
+@contextmanager
+def own(folder: Path, patience_seconds: float = 1.0) -> Iterator[None]:
+    """Patience covers the instant in which `status` tries the lock."""
+    try:
+        lock = FileLock(folder / "serve.lock", mode=0o600, thread_local=False).acquire(patience_seconds)
+    except Timeout:
+        raise UserError(f"another `dicomnode serve` is using the data folder {folder}") from None
+    with lock:
+        yield
+
+
+def is_served(folder: Path) -> bool:
+    try:
+        with own(folder, patience_seconds=0):
+            return False
+    except UserError:
+        return True

@@ -1,0 +1,1 @@
+"""Receiving and sending over DICOM and DICOMweb. Knows nothing of the ledger."""

@@ -1,0 +1,43 @@
+"""Which SOP classes and transfer syntaxes are accepted."""
+
+from collections.abc import Iterable
+
+from pydicom import uid
+from pynetdicom import build_context
+from pynetdicom.presentation import PresentationContext
+from pynetdicom.service_class import NonPatientObjectStorageServiceClass, ServiceClass, StorageServiceClass
+from pynetdicom.sop_class import uid_to_service_class
+
+from dicomnode.reading.decoders import DECODED_SYNTAXES, LOSSY_SYNTAXES
+from dicomnode.reading.triage import MAMMOGRAM_CLASSES
+
+VERIFICATION = uid.UID("1.2.840.10008.1.1")
+COMMITMENT = uid.UID("1.2.840.10008.1.20.1")
+COMMITMENT_INSTANCE = uid.UID("1.2.840.10008.1.20.1.1")
+PLAIN_SYNTAXES = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
+
+
+def is_storage(sop_class: str) -> bool:
+    """Vendors' private classes, and classes newer than pynetdicom, are taken to be storage too."""
+    service = uid_to_service_class(sop_class)
+    return service in (ServiceClass, StorageServiceClass, NonPatientObjectStorageServiceClass)
+
+
+def supported_for(requested: Iterable[PresentationContext]) -> list[PresentationContext]:
+    """The sender's own order of syntaxes holds, except that it is never made to compress with loss."""
+    proposed: dict[str, list[uid.UID]] = {}
+    for context in requested:
+        proposed.setdefault(str(context.abstract_syntax), []).extend(context.transfer_syntax)
+    supported = []
+    for sop_class, syntaxes in proposed.items():
+        if sop_class == COMMITMENT:
+            context = build_context(sop_class, list(PLAIN_SYNTAXES))
+            context.scu_role, context.scp_role = False, True  # the archive reports to this node, never the reverse
+            supported.append(context)
+            continue
+        if sop_class in MAMMOGRAM_CLASSES:
+            syntaxes = [syntax for syntax in syntaxes if syntax in DECODED_SYNTAXES] or PLAIN_SYNTAXES
+            syntaxes = sorted(syntaxes, key=lambda syntax: syntax in LOSSY_SYNTAXES)
+        if sop_class == VERIFICATION or is_storage(sop_class):
+            supported.append(build_context(sop_class, list(dict.fromkeys(syntaxes))))
+    return supported

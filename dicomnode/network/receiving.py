@@ -1,0 +1,90 @@
+"""What every way in hands to the node."""
+
+import contextlib
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+from dicomnode.config import Peer
+from dicomnode.reading.attributes import text
+from dicomnode.reading.files import open_dataset, parse, read_file_meta
+from dicomnode.reading.limits import LARGEST_MAMMOGRAM_BYTES
+from dicomnode.reading.triage import MAMMOGRAM_CLASSES
+
+SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
+_HEADER_BYTES = 4 * 2**20  # kept of objects that are no mammograms
+
+
+class Spool:
+    """An incoming DICOM file on its way to disk. Writing never raises, so that the sender can be told why."""
+
+    def __init__(self, path: Path, problem: str | None = None) -> None:
+        self.path = path
+        self.problem = problem
+        self.size = 0
+        self._limit = _HEADER_BYTES
+        self._file: BinaryIO | None = None
+        self._study_uid = ""
+
+    def write(self, data: bytes | memoryview) -> None:
+        if self.problem or self.size > self._limit:
+            return
+        try:
+            self._file = self._file or self.path.open("xb")
+            self.size += self._file.write(data)
+            self._file.flush()
+            if self.size > self._limit == _HEADER_BYTES and self.may_be_mammogram():
+                self._limit = LARGEST_MAMMOGRAM_BYTES
+        except OSError as error:
+            self.problem = f"cannot write to disk: {error.strerror}"
+
+    def may_be_mammogram(self) -> bool:
+        with contextlib.suppress(Exception), self.path.open("rb") as file:
+            return text(read_file_meta(file), "MediaStorageSOPClassUID") in ("", *MAMMOGRAM_CLASSES)
+        return True
+
+    def study_uid(self) -> str:
+        """Empty until enough of the header has arrived."""
+        if not self._study_uid:
+            with contextlib.suppress(Exception), open_dataset(self.path) as file:
+                self._study_uid = text(parse(file, stop_before_pixels=True), "StudyInstanceUID")
+        return self._study_uid
+
+    def sync(self) -> None:
+        assert self._file
+        os.fsync(self._file.fileno())
+
+    def close(self, keep: bool = False) -> None:
+        with contextlib.suppress(OSError):
+            if self._file:
+                self._file.close()
+        self.problem = self.problem or "the transfer has ended"
+        if not keep:
+            self.path.unlink(missing_ok=True)
+
+
+@dataclass(eq=False)
+class Transfer:
+    """An association or an HTTP request. No study closes while one of it is open."""
+
+    actor: str
+    peer: Peer | None  # none for uploads in the console
+    spools: set[Spool] = field(default_factory=set)
+    study_ids: set[int] = field(default_factory=set)
+    latest_study_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Receipt:
+    status: int
+    comment: str = ""
+    sop_class: str = ""
+    sop_uid: str = ""
+
+
+class Receiver(Protocol):
+    def begin(self, actor: str, peer: Peer | None) -> Transfer: ...
+    def spool(self, transfer: Transfer) -> Spool: ...
+    def store(self, transfer: Transfer, spool: Spool, fetched_by: str | None = None) -> Receipt: ...
+    def end(self, transfer: Transfer) -> None: ...

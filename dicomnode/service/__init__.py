@@ -1,0 +1,1 @@
+"""The running node: intake, workers, study closing, delivery and retention, wired together."""

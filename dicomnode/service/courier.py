@@ -1,0 +1,104 @@
+"""A sending thread for each peer, so that none holds up another."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from pydicom import uid
+from sqlalchemy.exc import OperationalError
+
+from dicomnode.config import Config, Peer
+from dicomnode.errors import UserError
+from dicomnode.ledger.database import Ledger, peer_status
+from dicomnode.logs import where
+from dicomnode.network.commitment import CommitmentReport
+from dicomnode.network.sending import Answer, DicomLink, Unreachable, dicom_link
+from dicomnode.network.stow_client import StowLink, stow_link
+from dicomnode.service import outbox
+from dicomnode.service.outbox import Parcel
+from dicomnode.service.wakeup import Wakeup
+
+log = logging.getLogger(__name__)
+_MOST_OBJECTS_AT_ONCE = 200
+_LINGER_SECONDS = 0.25  # the rest of a study usually follows
+_SECONDS_FOR_A_PROMPT_REPORT = 1.0
+
+
+class Courier(threading.Thread):
+    """Ends when its peer leaves the config."""
+
+    def __init__(self, ledger: Ledger, config: Callable[[], Config], title: str, wakeup: Wakeup) -> None:
+        super().__init__(name=f"courier {title}", daemon=True)
+        self.ledger, self.config, self.title, self.wakeup = ledger, config, title, wakeup
+        self.stopping = False
+        self._failures = 0
+        self._resting_until = 0.0
+        self._reported = threading.Event()
+
+    def try_now(self) -> None:
+        self._failures, self._resting_until = 0, 0.0
+        self.wakeup.ring()
+
+    def run(self) -> None:
+        while not self.stopping and (peer := self.config().peer(self.title)) and peer.can_receive:
+            rings = self.wakeup.rings
+            try:
+                if time.monotonic() >= self._resting_until and outbox.next_parcel(self.ledger, self.title):
+                    self._deliver(peer)
+                    continue
+            except (Unreachable, UserError) as error:
+                self._rest(str(error))
+            except Exception as error:
+                self._rest(where(error))
+            self.wakeup.wait(rings)
+
+    def _deliver(self, peer: Peer) -> None:
+        config = self.config()
+        with stow_link(config, peer) if peer.stow_url else dicom_link(config, peer, self._on_report) as link:
+            asks = isinstance(link, DicomLink) and link.offers_commitment()
+            transaction_uid = str(uid.generate_uid(None)) if asks else None
+            stored = self._store_all(link, peer, transaction_uid)
+            if isinstance(link, DicomLink) and transaction_uid and stored:
+                self._reported.clear()
+                link.request_commitment(transaction_uid, [(parcel.sop_class, parcel.sop_uid) for parcel in stored])
+                self._reported.wait(_SECONDS_FOR_A_PROMPT_REPORT)  # an archive may answer on this association
+
+    def _store_all(self, link: DicomLink | StowLink, peer: Peer, transaction_uid: str | None) -> list[Parcel]:
+        stored = []
+        for _ in range(_MOST_OBJECTS_AT_ONCE):
+            if not (parcel := self._await_parcel()) or self.stopping or self.config().peer(self.title) != peer:
+                break
+            try:
+                answer = link.store(parcel.path)
+            except FileNotFoundError:
+                answer = Answer("refused", "its file is gone from the data folder: analyse the study again")
+            outbox.settle(self.ledger, self.config().node, parcel, answer, transaction_uid)
+            self._failures = 0
+            if answer.outcome == "stored":
+                stored.append(parcel)
+            elif answer.outcome == "lost":
+                break
+        return stored
+
+    def _await_parcel(self) -> Parcel | None:
+        deadline = time.monotonic() + _LINGER_SECONDS
+        while True:
+            rings = self.wakeup.rings
+            if (parcel := outbox.next_parcel(self.ledger, self.title)) or time.monotonic() >= deadline:
+                return parcel
+            self.wakeup.wait(rings, deadline - time.monotonic())
+
+    def _on_report(self, report: CommitmentReport) -> None:
+        outbox.apply_commitment(self.ledger, self.config().node, report)
+        self._reported.set()
+
+    def _rest(self, reason: str) -> None:
+        self._failures += 1
+        seconds = outbox.back_off(self._failures, self.config().node)
+        self._resting_until = time.monotonic() + seconds
+        log.warning("cannot send to %s, next try in %g s: %s", self.title, seconds, reason)
+        with suppress(OperationalError), self.ledger.write() as session:
+            status = peer_status(session, self.title)
+            status.error_at, status.error = time.time(), reason

@@ -1,0 +1,173 @@
+"""The running node."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from dicomnode.config import Config, load_config
+from dicomnode.detection.model_files import ModelFiles
+from dicomnode.errors import UserError
+from dicomnode.ledger.database import Ledger
+from dicomnode.ledger.ownership import own
+from dicomnode.ledger.schema import Fact
+from dicomnode.logs import where
+from dicomnode.network.listener import Listener
+from dicomnode.service import outbox, retention
+from dicomnode.service.courier import Courier
+from dicomnode.service.crew import Crew
+from dicomnode.service.intake import Intake
+from dicomnode.service.puller import Puller
+from dicomnode.service.wakeup import Wakeup
+
+log = logging.getLogger(__name__)
+_SECONDS_TO_FINISH_SENDING = 3.0
+
+
+class Node:
+    def __init__(self, config_path: Path) -> None:
+        self.config_path = config_path
+        self._config_stamp = self._stamp()
+        self.config = load_config(config_path)
+        self._reloading = threading.Lock()
+        self._couriers: dict[str, Courier] = {}
+        self._jobs, self._deliveries = Wakeup(), Wakeup()
+        self._cleanup = ExitStack()
+        self._published: str | None = None
+
+    def __enter__(self) -> "Node":
+        """Returns with the models warm and the listener open."""
+        with ExitStack() as cleanup:
+            self._start(cleanup)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def why_not_ready(self) -> str | None:
+        if not self.crew.ready:
+            return f"no worker is running: {self.crew.problem or 'they are starting'}"
+        return None if self.intake.has_room() else f"less than {self.config.node.min_free_mb} MB of disk is free"
+
+    def wake(self) -> None:
+        """After an admin's action: peers that were resting are tried at once."""
+        self._jobs.ring()
+        for courier in list(self._couriers.values()):
+            courier.try_now()
+
+    def reload_peers(self) -> None:
+        with self._reloading:
+            self._config_stamp = self._stamp()
+            peers = load_config(self.config_path).peers
+            if any(peer.tls for peer in peers) and not self.config.tls:
+                raise UserError("a new [tls] section needs a restart")
+            self.config = self.config.model_copy(update={"peers": peers})
+            self._start_couriers()
+
+    def _start(self, cleanup: ExitStack) -> None:
+        ModelFiles.read(self.config.analysis.models, "lesion")
+        ModelFiles.read(self.config.analysis.models, "pectoral")
+        self.ledger = Ledger(self.config.node.data_dir)
+        cleanup.callback(self.ledger.engine.dispose)
+        cleanup.enter_context(own(self.ledger.folder))
+        self._publish("it is starting")
+        retention.remove_orphans(self.ledger)
+
+        self.crew = Crew(self.ledger, self.config.analysis, self._jobs, self._deliveries)
+        cleanup.callback(self._stop_couriers)
+        cleanup.callback(self.crew.stop)
+        self.crew.start()
+        self.intake = Intake(self.ledger, self._config, self._jobs.ring)
+        self.listener = Listener(
+            self._config, self.intake, lambda report: outbox.apply_commitment(self.ledger, self.config.node, report)
+        )
+        cleanup.callback(self.listener.stop)
+        self.listener.start()
+        self._start_couriers()
+        puller = Puller(self.ledger, self._config, self.intake)
+        cleanup.callback(puller.stopping.set)
+        puller.start()
+        self._publish_readiness()
+
+        node = self.config.node
+        scheduler = BackgroundScheduler(timezone="UTC", job_defaults={"misfire_grace_time": None, "coalesce": True})
+        housekeeping_seconds = max(min(60, node.keep_days * outbox.DAY, node.undeliverable_after_days * outbox.DAY), 1)
+        chores: list[tuple[Callable[[], None], float]] = [
+            (self.intake.close_complete_studies, max(min(node.quiet_seconds / 4, 1), 0.1)),
+            (self.listener.sweep, 1),
+            (self._notice_changes, 1),
+            (self._publish_readiness, 1),
+            (self._keep_house, housekeeping_seconds),
+        ]
+        for chore, seconds in chores:
+            scheduler.add_job(_logging_errors, "interval", [chore], seconds=seconds)
+        scheduler.start()
+        cleanup.callback(scheduler.shutdown, wait=False)
+
+    def _config(self) -> Config:
+        return self.config
+
+    def _start_couriers(self) -> None:
+        outbox.restart_deliveries(self.ledger, self.config.peers)
+        self._start_missing_couriers()
+        self.wake()
+
+    def _start_missing_couriers(self) -> None:
+        self._couriers = {title: courier for title, courier in self._couriers.items() if courier.is_alive()}
+        for peer in self.config.peers:
+            if peer.can_receive and peer.ae_title not in self._couriers:
+                self._couriers[peer.ae_title] = Courier(self.ledger, self._config, peer.ae_title, self._deliveries)
+                self._couriers[peer.ae_title].start()
+
+    def _stop_couriers(self) -> None:
+        for courier in self._couriers.values():
+            courier.stopping = True
+        self._deliveries.ring()
+        for courier in self._couriers.values():
+            courier.join(_SECONDS_TO_FINISH_SENDING / len(self._couriers))
+
+    def _stamp(self) -> int | None:
+        return self.config_path.stat().st_mtime_ns if self.config_path.exists() else None
+
+    def _notice_changes(self) -> None:
+        with self._reloading:
+            self._start_missing_couriers()
+        if self.ledger.take_nudge():
+            self.wake()
+        if self._stamp() != self._config_stamp:
+            try:
+                self.reload_peers()
+                log.info("applied the peers in %s; other settings need a restart", self.config_path)
+            except UserError as error:
+                log.error("keeping the peers as they were: %s", error)
+
+    def _keep_house(self) -> None:
+        outbox.give_up_on_refused(self.ledger, self.config)
+        retention.purge_old(self.ledger, self.config.node)
+        retention.make_room(self.ledger, lambda: self.intake.free_mb() >= 2 * self.config.node.min_free_mb)
+
+    def _publish_readiness(self) -> None:
+        self._publish(self.why_not_ready() or "")
+
+    def _publish(self, why_not_ready: str) -> None:
+        """For `dicomnode status`, which reads the ledger from another process."""
+        if why_not_ready == self._published:
+            return
+        facts = {"not ready": why_not_ready}
+        if hasattr(self, "crew") and (ready := self.crew.ready):
+            facts |= {"device": ", ".join(sorted({info.device for info in ready})), "models": ready[0].model_version}
+        with self.ledger.write() as session:
+            for name, value in facts.items():
+                session.merge(Fact(name=name, value=value))
+        self._published = why_not_ready
+
+
+def _logging_errors(chore: Callable[[], None]) -> None:
+    try:
+        chore()
+    except Exception as error:
+        log.error("%s failed, and will run again: %s", chore.__name__.strip("_"), where(error))

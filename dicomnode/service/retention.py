@@ -1,0 +1,85 @@
+"""Deleting what is no longer needed. A study that is still owed anything is never purged."""
+
+import re
+import time
+from collections.abc import Callable
+
+from sqlalchemy import Select, delete, select
+from sqlalchemy.orm import Session
+
+from dicomnode.config import NodeSettings
+from dicomnode.ledger.actions import remove_study
+from dicomnode.ledger.database import Ledger
+from dicomnode.ledger.schema import OWED, Delivery, Event, Image, Pull, PurgedImage, Result, Study
+from dicomnode.service.filing import purge_key
+from dicomnode.service.outbox import DAY
+
+_OWN_FILE = re.compile(r"[0-9a-f]{32}\.dcm")
+_SETTLED_SECONDS = 600  # late images are unlikely after this
+_STUDIES_AT_ONCE = 10  # keeps each transaction short
+
+
+def purge_old(ledger: Ledger, node: NodeSettings) -> None:
+    cutoff = time.time() - node.keep_days * DAY
+    # An undeliverable object gets its own keep_days, in which the admin can retry it.
+    recently_given_up = select(Result.study_id).join(Delivery)
+    recently_given_up = recently_given_up.where(Delivery.state == "undeliverable", Delivery.ended_at >= cutoff)
+    old = _finished().where(Study.last_image_at < cutoff, Study.id.not_in(recently_given_up))
+    purged = _purge(ledger, old, "it is older than keep_days", lambda: False)
+    with ledger.write() as session:
+        session.execute(delete(Event).where(Event.at < time.time() - node.keep_audit_days * DAY))
+        session.execute(delete(Pull).where(Pull.state.in_(("fetched", "failed")), Pull.changed_at < cutoff))
+    if purged:
+        ledger.forget_deleted()
+
+
+def make_room(ledger: Ledger, has_room: Callable[[], bool]) -> None:
+    """When the disk runs low, the oldest finished studies go early, and those with undeliverable objects last."""
+    given_up = select(Result.study_id).join(Delivery).where(Delivery.state == "undeliverable")
+    for studies in (_finished().where(Study.id.not_in(given_up)), _finished()):
+        _purge(
+            ledger,
+            studies.where(Study.last_image_at < time.time() - _SETTLED_SECONDS),
+            "the disk is nearly full",
+            has_room,
+        )
+
+
+def remove_orphans(ledger: Ledger) -> None:
+    """Files that a crash left without a row. Only for start-up, before anything is received."""
+    with ledger.read() as session:
+        known = {*session.scalars(select(Image.file)), *session.scalars(select(Result.file).filter_by(state="written"))}
+    for path in ledger.files.iterdir():
+        if _OWN_FILE.fullmatch(path.name) and path.name not in known:
+            path.unlink()
+
+
+def _finished() -> Select[Study]:
+    owed = select(Result.study_id).join(Delivery).where(Delivery.state.in_(OWED))
+    pending = select(Result.study_id).where(Result.state == "pending")
+    return select(Study).where(Study.state == "closed", Study.id.not_in(owed), Study.id.not_in(pending))
+
+
+def _purge(ledger: Ledger, studies: Select[Study], reason: str, is_enough: Callable[[], bool]) -> int:
+    count = 0
+    while not is_enough():
+        with ledger.write() as session:
+            batch = session.scalars(studies.order_by(Study.last_image_at).limit(_STUDIES_AT_ONCE)).all()
+            for study in batch:
+                _remember(session, ledger, study)
+                remove_study(session, study, "node", "purged", reason)
+        if not batch:
+            break
+        count += len(batch)
+    return count
+
+
+def _remember(session: Session, ledger: Ledger, study: Study) -> None:
+    """An image that failed, or whose results never arrived, gets another chance when it is sent again."""
+    if study.is_trial or any(each.state == "undeliverable" for result in study.results for each in result.deliveries):
+        return
+    for image in study.views:
+        if image.state != "failed":
+            encoded = ledger.keyed_digest(image.encoded_digest)
+            key = purge_key(ledger, image)
+            session.merge(PurgedImage(key=key, encoded_digest=encoded, pixel_digest=image.pixel_digest))
