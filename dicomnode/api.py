@@ -1,0 +1,64 @@
+"""For researchers: DICOM files in, findings and result objects out. See docs/python.md."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from PIL.Image import Image
+from pydicom import Dataset, uid
+
+from dicomnode.detection.detector import Detector
+from dicomnode.detection.findings import FALSE_MARKS_PER_IMAGE, Findings, OperatingPoint
+from dicomnode.errors import UserError
+from dicomnode.kinds import DEFAULT_OUTPUTS, SOP_CLASSES, Output
+from dicomnode.offline.studies import examine, find_files, survey
+from dicomnode.reading.mammogram import read_mammogram
+from dicomnode.results.build import build
+from dicomnode.results.exam import Exam
+from dicomnode.results.pictures import hanging
+from dicomnode.results.summary import summary
+
+__all__ = ["Analyzer", "StudyResult", "UserError"]
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    _exam: Exam
+
+    @property
+    def findings(self) -> dict[str, Any]:
+        """As in the findings.json of `dicomnode analyze`."""
+        return summary(self._exam)
+
+    def datasets(self, outputs: Iterable[Output] = DEFAULT_OUTPUTS) -> list[Dataset]:
+        """The DICOM results, with new UIDs on each call."""
+        if unknown := set(outputs := list(outputs)) - set(SOP_CLASSES):
+            raise UserError(f"unknown outputs: {', '.join(sorted(unknown))}")
+        exam = self._exam
+        return [build(kind, exam, uid.generate_uid(None), part) for kind in outputs for part in range(exam.parts(kind))]
+
+    def picture(self) -> Image:
+        return hanging(self._exam)
+
+
+class Analyzer:
+    """Loads the models once, in this process."""
+
+    def __init__(self, device: str = "auto", models: str | PathLike[str] | None = None) -> None:
+        self._detector = Detector(Path(models) if models else None, device)
+
+    def analyze(self, *paths: str | PathLike[str], operating_point: OperatingPoint = "balanced") -> list[StudyResult]:
+        """A result for each study among the files and folders. Objects that are no mammograms are left out."""
+        if operating_point not in FALSE_MARKS_PER_IMAGE:
+            raise UserError(f"the operating point must be one of {', '.join(FALSE_MARKS_PER_IMAGE)}")
+        found = survey(find_files(map(Path, paths)))
+        for path, reason in found.unreadable.items():
+            raise UserError(f"cannot read {path}: {reason}")
+        version = self._detector.model_version
+        return [StudyResult(examine(views, self._detect, operating_point, version)) for views in found.studies]
+
+    def _detect(self, path: Path) -> Findings:
+        mammogram = read_mammogram(path, self._detector.coarsest_input_mm)
+        return self._detector.detect(mammogram.pixels, mammogram.spacing, mammogram.is_mlo)

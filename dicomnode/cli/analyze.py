@@ -1,0 +1,68 @@
+"""Commands that need no config."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dicomnode.cli.common import AsJson, Device, Models, Point, print_json, say, validated
+from dicomnode.kinds import DEFAULT_OUTPUTS, Output
+
+OutputName = StrEnum("OutputName", Output.__args__)  # type: ignore[attr-defined,misc]
+
+
+def demo(out: Annotated[Path, typer.Option(help="Where the results go.")] = Path("demo-results")) -> None:
+    """Send a synthetic study from a stand-in PACS to a node, and keep what comes back."""
+    from dicomnode.demo.run import run_demo
+
+    run_demo(out, say)
+
+
+def analyze(
+    paths: Annotated[list[Path], typer.Argument(help="DICOM files, or folders of them.")],
+    out: Annotated[Path, typer.Option(help="Gets a folder for each study.")],
+    operating_point: Point = Point.balanced,
+    output: Annotated[list[OutputName] | None, typer.Option(help="A kind of DICOM result; repeat for more.")] = None,
+    device: Device = "auto",
+    models: Models = None,
+    as_json: AsJson = False,
+) -> None:
+    """Analyse files, and write DICOM results, JSON and overlay pictures."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from dicomnode.config import AnalysisSettings
+    from dicomnode.errors import UserError
+    from dicomnode.offline.batch import Batch
+    from dicomnode.offline.studies import find_files, survey
+    from dicomnode.results.exam import NOTICE
+    from dicomnode.service.worker_tasks import TaskFailed
+
+    settings = validated(AnalysisSettings, device=device, models=models, operating_point=operating_point.value)
+    kinds = list(dict.fromkeys(each.value for each in output)) if output else DEFAULT_OUTPUTS
+    reports, analysed, failed = [], 0, 0
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        found = survey(progress.track(list(find_files(paths)), description="Reading headers"))
+        image_count = sum(map(len, found.studies))
+        bar = progress.add_task("Analysing", total=image_count)
+        try:
+            with Batch(settings, kinds, image_count) as batch:  # type: ignore[arg-type]
+                for views, exam, folder in batch.run(found.studies, out) if found.studies else ():
+                    analysed += len(exam.analysed)
+                    failed += sum(view.state == "failed" for view in views)
+                    reports.append({"folder": str(folder), "statements": exam.statements()[:-1]})
+                    progress.advance(bar, len(views))
+        except TaskFailed as error:
+            raise UserError(f"a worker failed: {error}") from error
+    skipped, unreadable = ({str(path): why for path, why in each.items()} for each in (found.skipped, found.unreadable))
+    if as_json:
+        print_json({"studies": reports, "skipped": skipped, "unreadable": unreadable, "notice": NOTICE})
+    else:
+        for label, files in (("Skipped", skipped), ("CANNOT READ", unreadable)):
+            for path, why in files.items():
+                say(f"{label} {path}: {why}")
+        for report in reports:
+            say(f"{report['folder']}: {' '.join(report['statements'])}")
+        say(NOTICE if analysed else "No mammogram was analysed.")
+    raise typer.Exit(1 if failed or unreadable or not analysed else 0)

@@ -1,0 +1,93 @@
+"""Running a node and seeing to its queue."""
+
+import os
+import signal
+import threading
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from dicomnode.cli.common import DEFAULT_CONFIG, AsJson, ConfigPath, actor, open_ledger, print_json, say
+from dicomnode.errors import UserError
+from dicomnode.times import ago
+
+
+def serve(config: ConfigPath = DEFAULT_CONFIG) -> None:
+    """Run the node and its web console."""
+    import logging
+
+    from dicomnode.logs import start_logging
+    from dicomnode.service.node import Node
+    from dicomnode.web.server import serving
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    node = Node(config)
+    settings, log = node.config.node, logging.getLogger("dicomnode")
+    start_logging(settings.log_format)
+    log.info("starting: research software, not a medical device")
+    try:
+        with node, serving(node) as url:
+            state = f"not ready ({why})" if (why := node.why_not_ready()) else "ready"
+            log.info("%s: %s at %s:%d, console at %s", state, settings.ae_title, settings.host, settings.port, url)
+            threading.Event().wait()
+    except KeyboardInterrupt:
+        log.info("stopped")
+    # All that is owed is in the ledger, so threads that wait on a silent peer need not finish.
+    logging.shutdown()
+    os._exit(0)
+
+
+def status(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+    """Show readiness, the queue and the peers. Exits with 1 if there is an alert."""
+    from dicomnode.ledger import queries
+
+    settings, ledger = open_ledger(config)
+    now = queries.status(ledger, settings)
+    if as_json:
+        print_json(asdict(now))
+    else:
+        say(f"Ready on {now.device} with models {now.models}" if now.ready else "Not ready")
+        say(f"Open studies: {now.open_studies}; images queued: {now.queued_images}, failed: {now.failed_images}")
+        say(f"Disk free: {now.free_mb} MB")
+        if now.turnaround_seconds is not None:
+            say(f"From last image to report: {now.turnaround_seconds} s")
+        for peer in now.peers:
+            say(
+                f"{peer.ae_title}: {peer.waiting} waiting, {peer.undeliverable} undeliverable; "
+                f"last sent to us {ago(peer.received_at)}, last took a result {ago(peer.delivered_at)}"
+            )
+            if peer.error:
+                say(f"  last error, {ago(peer.error_at)}: {peer.error}")
+        for alert in now.alerts:
+            say(f"ALERT: {alert}")
+    raise typer.Exit(bool(now.alerts))
+
+
+def retry(
+    study: Annotated[str | None, typer.Argument(help="A study UID or accession number. By default, all.")] = None,
+    config: ConfigPath = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Analyse failed images again, and send waiting and undeliverable objects now."""
+    from sqlalchemy import select
+
+    from dicomnode.ledger import actions
+    from dicomnode.ledger.schema import Study
+
+    _, ledger = open_ledger(config)
+    with ledger.write() as session:
+        if study:
+            studies = session.scalars(
+                select(Study).where((Study.study_uid == study) | (Study.accession == study))
+            ).all()
+            if not studies:
+                raise UserError("no study has this UID or accession number")
+        else:
+            studies = actions.studies_to_retry(session)
+        count = sum(actions.retry(session, each, actor()) for each in studies)
+    ledger.nudge()
+    if as_json:
+        print_json({"studies": len(studies), "retried": count})
+    else:
+        say(f"Images and objects queued again: {count}" if count else "Nothing needs a retry.")

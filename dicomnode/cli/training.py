@@ -1,0 +1,133 @@
+"""Training, calibrating and evaluating models."""
+
+import importlib.util
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dicomnode.cli.common import AsJson, Device, Models, print_json, say
+from dicomnode.errors import UserError
+
+if TYPE_CHECKING:
+    from dicomnode.training.table import Case
+
+
+class Network(StrEnum):
+    lesion = "lesion"
+    pectoral = "pectoral"
+
+
+class RecipeName(StrEnum):
+    default = "default"
+    paper = "paper"
+
+
+class SplitName(StrEnum):
+    train = "train"
+    val = "val"
+    test = "test"
+
+
+Data = Annotated[Path, typer.Option(help="A CSV table of images and masks: see docs/training.md.")]
+Source = Annotated[list[str] | None, typer.Option(help="Only rows of this source; repeat for more.")]
+
+
+def train(
+    network: Network,
+    data: Data,
+    out: Annotated[Path, typer.Option(help="The model folder. Run again to resume.")] = Path("runs/model"),
+    recipe: RecipeName = RecipeName.default,
+    fine_tune: Annotated[bool, typer.Option("--fine-tune", help="Start from the shipped model, or --models.")] = False,
+    models: Models = None,
+    epochs: Annotated[int | None, typer.Option(min=1)] = None,
+    width: Annotated[int | None, typer.Option(min=1, help="Filters in the first block of a paper's U-Net.")] = None,
+    folds: Annotated[int | None, typer.Option(min=1, help="Cross-validate the pectoral network by patient.")] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    device: Device = "auto",
+) -> None:
+    """Fit a network on the train split, and choose its epoch and thresholds on val."""
+    cases = _read_table(data)
+
+    from dicomnode.detection.model_files import ModelFiles
+    from dicomnode.training import runs
+    from dicomnode.training.recipes import RECIPES, for_fine_tuning
+
+    if (width and recipe != "paper") or (fine_tune and recipe == "paper") or (models and not fine_tune):
+        raise UserError("--width goes with --recipe paper, --fine-tune with the default, and --models with --fine-tune")
+    if folds and network != "pectoral":
+        raise UserError("--folds is for the pectoral network")
+    chosen = RECIPES[network.value, recipe.value]
+    chosen = for_fine_tuning(chosen) if fine_tune else chosen
+    architecture = chosen.architecture.model_copy(update={"width": width or chosen.architecture.width})
+    chosen = replace(chosen, epochs=epochs or chosen.epochs, folds=folds or chosen.folds, architecture=architecture)
+    runs.train(chosen, cases, out, device, ModelFiles.read(models, network.value) if fine_tune else None, seed)
+    say(f'To use it, set models = "{out.resolve()}" in [analysis], or pass --models.')
+
+
+def calibrate(
+    data: Data,
+    out: Annotated[Path, typer.Option(help="The model folder to write.")],
+    models: Models = None,
+    normals_from: Annotated[
+        list[str] | None, typer.Option(help="Set thresholds on this source's normals only.")
+    ] = None,
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Set the operating points on the val split's normal images and, if it has lesions too, fit certainty."""
+    cases = _read_table(data)
+
+    from dicomnode.training.calibration import calibrate_model
+
+    scoring = calibrate_model(cases, models, out, device, normals_from)
+    if as_json:
+        print_json(scoring.model_dump())
+    else:
+        for point, threshold in scoring.thresholds.items():
+            say(f"{point}: marks above a certainty of {threshold:.1%}")
+
+
+def evaluate(
+    network: Network,
+    data: Data,
+    out: Annotated[Path, typer.Option(help="Gets the figures, a plot and galleries.")] = Path("runs/evaluation"),
+    split: SplitName = SplitName.val,
+    source: Source = None,
+    models: Models = None,
+    paper_candidates: Annotated[bool, typer.Option("--paper-candidates", help="Use the lesion paper's rule.")] = False,
+    stress: Annotated[bool, typer.Option("--stress", help="Repeat with other contrast, sharpness and noise.")] = False,
+    fp32: Annotated[bool, typer.Option("--fp32", help="Use full precision on any device.")] = False,
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Measure a network through the node's own detection code."""
+    cases = [case for case in _read_table(data) if case.split == split and (not source or case.source in source)]
+
+    import torch
+
+    from dicomnode.detection.detector import Detector
+    from dicomnode.training import lesion_evaluation, pectoral_evaluation
+    from dicomnode.training.tables import publish
+
+    detector = Detector(models, device, torch.float32 if fp32 else None)
+    out.mkdir(parents=True, exist_ok=True)
+    if network == "lesion":
+        tables = lesion_evaluation.evaluate(detector, cases, out, paper_candidates, stress)
+    else:
+        tables = pectoral_evaluation.evaluate(detector, cases, out)
+    figures, markdown = publish(tables, out / network.value, model_version=detector.model_version, split=split.value)
+    if as_json:
+        print_json(figures)
+    else:
+        print(markdown)
+
+
+def _read_table(path: Path) -> list["Case"]:
+    if not all(map(importlib.util.find_spec, ("huggingface_hub", "matplotlib", "sklearn"))):
+        raise UserError("this command needs the train extra: in a checkout, pip install '.[train]'")
+    from dicomnode.training.table import read_cases
+
+    return read_cases(path)

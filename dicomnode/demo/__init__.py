@@ -1,0 +1,1 @@
+"""A synthetic study and a stand-in PACS, for the demo, the tests and the benchmarks."""

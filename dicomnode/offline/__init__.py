@@ -1,0 +1,1 @@
+"""Analysing files on disk, with no node and no config."""

@@ -1,0 +1,93 @@
+"""Analysing many studies on all cores, and writing their results to a folder."""
+
+import json
+import queue
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydicom import uid
+
+from dicomnode.config import AnalysisSettings
+from dicomnode.detection.findings import Findings
+from dicomnode.errors import NotAnalysable
+from dicomnode.kinds import Kind
+from dicomnode.offline.studies import ViewFile, examine
+from dicomnode.results.exam import Exam
+from dicomnode.results.summary import summary
+from dicomnode.service import worker_tasks
+from dicomnode.service.worker import Worker, make_workers
+from dicomnode.service.worker_tasks import TaskFailed
+
+T = TypeVar("T")
+_OWN_FILE = re.compile(r"findings\.json|(cad_sr|measurement_sr|seg|gsps|capture)(-[\w-]+)?\.dcm|overlay-[\w-]+\.png")
+
+
+class Batch(ExitStack):
+    def __init__(self, settings: AnalysisSettings, kinds: Sequence[Kind], image_count: int) -> None:
+        super().__init__()
+        self.settings, self.kinds = settings, kinds
+        self._workers = make_workers(settings, most=image_count)
+        self._idle: queue.Queue[Worker] = queue.Queue()
+
+    def run(self, studies: list[list[ViewFile]], out: Path) -> Iterator[tuple[list[ViewFile], Exam, Path]]:
+        """Yields each study when its folder is complete."""
+        self._tasks, study_threads = (ThreadPoolExecutor(len(self._workers) + 1) for _ in range(2))
+        for executor in (self._tasks, study_threads):
+            self.callback(executor.shutdown, wait=False, cancel_futures=True)
+        for worker in self._workers:
+            self.callback(worker.stop)
+            self._idle.put(worker)
+        self._model_version = [*self._tasks.map(Worker.start, self._workers)][-1].model_version
+        folders = [out / name for name in _unique([views[0].description.study_uid for views in studies])]
+        yield from zip(studies, study_threads.map(self._study, studies, folders), folders, strict=True)
+
+    def _study(self, views: list[ViewFile], folder: Path) -> Exam:
+        exam = examine(views, self._analyse, self.settings.operating_point, self._model_version, self._tasks.map)
+        folder.mkdir(parents=True, exist_ok=True)
+        for stale in filter(lambda path: _OWN_FILE.fullmatch(path.name), folder.iterdir()):
+            stale.unlink()
+        names = _unique([view.name.replace(" ", "-") for view in exam.analysed])
+        tasks: list[tuple[Any, ...]] = [
+            (worker_tasks.write_overlay, exam, index, folder / f"overlay-{name}.png")
+            for index, name in enumerate(names)
+        ]
+        for kind in self.kinds:
+            for part in range(exam.parts(kind)):
+                name = f"seg-{names[part]}" if kind == "seg" else kind + (f"-{part + 1}" if part else "")
+                path = folder / f"{name}.dcm"
+                tasks.append((worker_tasks.write_result, kind, exam, uid.generate_uid(None), part, path))
+        list(self._tasks.map(lambda task: self._on_a_worker(*task), tasks))
+        findings = summary(exam)
+        for image, view in zip(findings["images"], exam.views, strict=True):
+            image["file"] = str(view.path)
+        (folder / "findings.json").write_text(json.dumps(findings, indent=1) + "\n")
+        return exam
+
+    def _analyse(self, path: Path) -> Findings:
+        try:
+            return self._on_a_worker(worker_tasks.analyse, path).findings
+        except TaskFailed as error:
+            raise NotAnalysable(str(error)) from error
+
+    def _on_a_worker(self, task: Callable[..., T], *arguments: Any) -> T:
+        worker = self._idle.get()
+        try:
+            if not worker.info:
+                worker.start()
+            return worker.run(task, *arguments)
+        finally:
+            self._idle.put(worker)
+
+
+def _unique(names: list[str]) -> list[str]:
+    seen: Counter[str] = Counter()
+    unique = []
+    for name in names:
+        seen[name] += 1
+        unique.append(name if seen[name] == 1 else f"{name}-{seen[name]}")
+    return unique

@@ -1,0 +1,1 @@
+"""The console, the JSON API, STOW-RS, health and metrics."""
