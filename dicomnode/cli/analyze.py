@@ -2,14 +2,14 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
 from dicomnode.cli.common import AsJson, Device, Models, Point, print_json, say, validated
 from dicomnode.kinds import DEFAULT_OUTPUTS, Output
 
-OutputName = StrEnum("OutputName", Output.__args__)  # type: ignore[attr-defined,misc]
+OutputName = StrEnum("OutputName", get_args(Output))  # type: ignore[misc]
 
 
 def demo(out: Annotated[Path, typer.Option(help="Where the results go.")] = Path("demo-results")) -> None:

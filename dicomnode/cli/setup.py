@@ -25,9 +25,9 @@ def init(
         raise UserError(f"{config} exists already; edit it, or name another file with --config")
     document = tomlkit.parse(SHIPPED_CONFIG.read_text())
     if peer:
-        document["peers"][0].update(pacs := parse_peer(peer))  # type: ignore[index,union-attr]
+        document["peers"][0].update(pacs := parse_peer(peer))
         if pacs["host"] not in ("127.0.0.1", "localhost"):
-            document["node"]["host"] = "0.0.0.0"  # type: ignore[index]
+            document["node"]["host"] = "0.0.0.0"
     parse_config(tomlkit.dumps(document), config)
     config.parent.mkdir(parents=True, exist_ok=True)
     config.touch(0o600)  # it may come to hold tokens

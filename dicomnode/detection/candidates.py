@@ -1,6 +1,8 @@
 """From the lesion network's maps to candidates."""
 
 import math
+from collections.abc import Iterator
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -24,14 +26,15 @@ def find_peaks(probability: np.ndarray, breast: Breast) -> list[tuple[int, int, 
     spacing_mm = breast.spacing[0]
     smooth = cv2.GaussianBlur(probability, (0, 0), _PEAK_BLUR_MM / spacing_mm) * breast.mask
     is_peak = (smooth == cv2.dilate(smooth, np.ones((3, 3), np.uint8))) & (smooth > _LOWEST_PEAK)
-    points, heights = np.argwhere(is_peak), smooth[is_peak]
-    peaks: list[tuple[int, int, float]] = []
-    while len(points) and len(peaks) < MOST_CANDIDATES:
+    return list(islice(cluster(np.argwhere(is_peak), smooth[is_peak], spacing_mm), MOST_CANDIDATES))
+
+
+def cluster(points: np.ndarray, heights: np.ndarray, spacing_mm: float) -> Iterator[tuple[int, int, float]]:
+    while len(points):
         best = heights.argmax()
-        peaks.append((int(points[best, 0]), int(points[best, 1]), float(heights[best])))
+        yield int(points[best, 0]), int(points[best, 1]), float(heights[best])
         distant = np.linalg.norm(points - points[best], axis=1) * spacing_mm > CLUSTER_RADIUS_MM
         points, heights = points[distant], heights[distant]
-    return peaks
 
 
 def find_candidates(logits: np.ndarray, breast: Breast, outline_level: float) -> list[Candidate]:
@@ -42,7 +45,7 @@ def find_candidates(logits: np.ndarray, breast: Breast, outline_level: float) ->
         [peak] = breast.to_image_mm(np.array([[column + 0.5, row + 0.5]]))
         if any(outlines.contains(stronger.outline, peak) for stronger in candidates):
             continue
-        outline = breast.to_image_mm(_component_outline(probabilities[0], breast, row, column, outline_level))
+        outline = breast.to_image_mm(component_outline(probabilities[0], breast, row, column, outline_level))
         candidate = describe(outline, height, peak)
         if all(math.dist(candidate.centre, stronger.centre) > CLUSTER_RADIUS_MM for stronger in candidates):
             candidates.append(candidate)
@@ -74,7 +77,7 @@ def score(candidates: list[Candidate], scoring: Scoring) -> list[Candidate]:
     return sorted(scored, key=lambda candidate: -candidate.certainty)
 
 
-def _component_outline(probability: np.ndarray, breast: Breast, row: int, column: int, level: float) -> np.ndarray:
+def component_outline(probability: np.ndarray, breast: Breast, row: int, column: int, level: float) -> np.ndarray:
     """The level falls with the map's height at the peak, so that a faint candidate has an outline too."""
     reach = round(_LARGEST_RADIUS_MM / breast.spacing[0])
     top, left = max(row - reach, 0), max(column - reach, 0)

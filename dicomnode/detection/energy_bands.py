@@ -15,7 +15,7 @@ _MOST_FLAT = 0.5  # of the breast's area
 def split_bands(pixels: np.ndarray, mask: np.ndarray, spacing_mm: float) -> list[np.ndarray]:
     """The bands from fine to coarse, then the low-pass. They add up to the image inside the mask."""
     # Blurring the mask alongside keeps the step at the skin line out of the bands.
-    weight = mask.astype(np.float32)
+    weight: np.ndarray = mask.astype(np.float32)
     weighted, previous, bands = pixels * weight, pixels, []
     for sigma_mm in BAND_SIGMAS_MM:
         weighted, weight = (cv2.GaussianBlur(each, (0, 0), sigma_mm / spacing_mm) for each in (weighted, weight))

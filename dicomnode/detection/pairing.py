@@ -31,7 +31,7 @@ def mismatch(cc: Findings, mlo: Findings) -> np.ndarray:
 
 def pair(cc: Findings, mlo: Findings) -> list[tuple[int, int]]:
     """Indices of candidates. Each is in one pair at most, and certain ones are served first."""
-    certainties = np.outer(*([each.certainty for each in view.candidates] for view in (cc, mlo)))
+    certainties = np.outer([each.certainty for each in cc.candidates], [each.certainty for each in mlo.candidates])
     worth = np.maximum(1 - mismatch(cc, mlo) ** 2, 0) * certainties
     return [(int(i), int(j)) for i, j in zip(*linear_sum_assignment(worth, maximize=True), strict=True) if worth[i, j]]
 

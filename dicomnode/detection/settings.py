@@ -14,7 +14,7 @@ class Settings(BaseModel):
 
 
 class Preprocessing(Settings):
-    spacing_mm: float = Field(0.4, gt=0)
+    spacing_mm: float = Field(default=0.4, gt=0)
     band_references: tuple[float, ...] = ()  # fitted on the training images
     normalise_before_resampling: bool = False
     unit_range: bool = False
@@ -22,8 +22,8 @@ class Preprocessing(Settings):
 
 class Architecture(Settings):
     encoder: Literal["efficientnet", "plain"] = "efficientnet"
-    width: int = Field(64, gt=0)  # filters in the first block of the plain U-Net
-    maps: int = Field(1, ge=1, le=2)  # the outline's map, then a map of lesion centres
+    width: int = Field(default=64, gt=0)  # filters in the first block of the plain U-Net
+    maps: int = Field(default=1, ge=1, le=2)  # the outline's map, then a map of lesion centres
 
 
 class Scoring(Settings):
@@ -32,7 +32,7 @@ class Scoring(Settings):
     slope: float = 1.0
     offset: float = 0.0
     muscle_penalty: float = 0.0
-    outline_level: float = Field(0.5, gt=0, lt=1)
+    outline_level: float = Field(default=0.5, gt=0, lt=1)
     thresholds: dict[OperatingPoint, float] = {}
 
 

@@ -130,7 +130,7 @@ def record(session: Session, study: Study | None, actor: str, action: str, detai
             study_id=study and study.id, study_uid=study and study.study_uid, actor=actor, action=action, detail=detail
         )
     )
-    message = " ".join(filter(None, (study and f"study {study.id}:", actor, action, detail)))
+    message = " ".join(filter(None, (f"study {study.id}:" if study else "", actor, action, detail)))
     session.info.setdefault("messages", []).append(message.encode("unicode_escape").decode())
 
 

@@ -166,10 +166,12 @@ class Listener:
 
 
 def _treat_unknown_classes_as_storage(event: evt.Event) -> dict[str, SOPClassCommonExtendedNegotiation]:
-    storage = SOPClassCommonExtendedNegotiation()
-    storage.service_class_uid = StorageServiceClass.uid
-    classes = (str(context.abstract_syntax) for context in event.assoc.acceptor.supported_contexts)
-    return {sop_class: storage for sop_class in classes if contexts.is_storage(sop_class)}
+    services = {}
+    for context in event.assoc.acceptor.supported_contexts:
+        if contexts.is_storage(sop_class := str(context.abstract_syntax)):
+            service = services[sop_class] = SOPClassCommonExtendedNegotiation()
+            service.sop_class_uid, service.service_class_uid = sop_class, StorageServiceClass.uid
+    return services
 
 
 def _hang_up(connection: socket.socket) -> None:

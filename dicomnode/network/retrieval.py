@@ -77,7 +77,8 @@ def get_study(config: Config, peer: Peer, study_uid: str, receiver: Receiver) ->
 def _study_level(**keys: str) -> Dataset:
     query = Dataset()
     query.QueryRetrieveLevel = "STUDY"
-    query.update(keys)
+    for keyword, value in keys.items():
+        setattr(query, keyword, value)
     return query
 
 

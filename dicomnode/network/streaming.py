@@ -66,8 +66,9 @@ def stream_to_disk(association: Association, receiver: Receiver, transfer: Trans
 
 
 def answer_store(event: Event, receiver: Receiver, transfer: Transfer, fetched_by: str | None = None) -> Dataset:
-    spool = getattr(event.request.DataSet, "spool", None) or receiver.spool(transfer)
-    receipt = receiver.store(transfer, spool, fetched_by or event.request.MoveOriginatorApplicationEntityTitle)
+    request: Any = event.request
+    spool = getattr(request.DataSet, "spool", None) or receiver.spool(transfer)
+    receipt = receiver.store(transfer, spool, fetched_by or request.MoveOriginatorApplicationEntityTitle)
     status = Dataset()
     status.Status = receipt.status
     if receipt.status:

@@ -61,7 +61,7 @@ def replace_padding(stored: np.ndarray, header: Dataset, table: np.ndarray) -> n
     if table.take(np.arange(low, high + 1), mode="wrap").max() <= _AIR_LEVEL:
         return stored
     padded = np.pad((stored >= low) & (stored <= high), 1, constant_values=True).view(np.uint8)
-    cv2.floodFill(padded, None, (0, 0), 2)  # type: ignore[call-overload]
+    cv2.floodFill(padded, None, (0, 0), 2)
     is_padding = padded[1:-1, 1:-1] == 2
     sample = stored[::4, ::4][~is_padding[::4, ::4]]
     if not sample.size:
@@ -95,11 +95,11 @@ def _first_table(header: Dataset, keyword: str) -> Dataset | None:
             data = np.frombuffer(data, word if len(data) >= 2 * count else "u1")
         if np.size(data) >= count > 1:
             entries = np.asarray(data)[:count].astype("<u2")
-            bits = min(max(descriptor[2], int(entries.max()).bit_length()), 16)
-            if bits < 10 or keyword == "ModalityLUTSequence":  # depths that pydicom and DCMTK disagree on
-                entries, bits = entries << (16 - bits if keyword == "VOILUTSequence" else 0), 16
+            if keyword == "VOILUTSequence":  # its output range is that of its depth
+                depth = min(max(descriptor[2], int(entries.max()).bit_length(), 1), 16)
+                entries = np.rint(entries * (0xFFFF / (2**depth - 1))).astype("<u2")
             table = Dataset()
-            table.add_new("LUTDescriptor", "SS" if descriptor[1] < 0 else "US", [count % 2**16, descriptor[1], bits])
+            table.add_new("LUTDescriptor", "SS" if descriptor[1] < 0 else "US", [count % 2**16, descriptor[1], 16])
             table.add_new("LUTData", "OW", entries.tobytes())
             return table
     return None

@@ -99,7 +99,7 @@ def _mark(exam: Exam, mark: Mark) -> Dataset:
     intent = _intent(_REQUIRED)
     if not candidate.is_marked_at(exam.operating_point):
         points = _weaker_points(exam)
-        unit = Code(f"{{1:{len(points)}}}", "UCUM", f"range: 1:{len(points)}")
+        unit = Code("{1:n}", "UCUM", "range: 1:n")  # PixelMed wants the n as it stands
         point = points.index(candidate.strictest_point) + 1
         intent = _intent(_OPTIONAL, sr.number(PROPERTIES, dcm("111071", "CAD Operating Point"), point, unit))
     return sr.code(

@@ -20,7 +20,7 @@ def capture(exam: Exam, sop_uid: str) -> Dataset:
         **instance.identifiers(sop_uid, 9005),
         **instance.equipment(exam),
     )
-    result.PatientOrientation = None  # no one direction holds for all the views
+    result.PatientOrientation = []  # no one direction holds for all the views
     result.BodyPartExamined = "BREAST"
     result.ImageLaterality = (
         "B" if len(sides := {view.header.ImageLaterality for view in exam.views}) > 1 else sides.pop()

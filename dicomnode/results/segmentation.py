@@ -4,7 +4,6 @@ import highdicom as hd
 import numpy as np
 from pydicom import Dataset
 from pydicom.sr.coding import Code
-from pydicom.valuerep import format_number_as_ds
 
 from dicomnode.detection.outlines import fill
 from dicomnode.results import instance
@@ -42,7 +41,7 @@ def segmentation(exam: Exam, sop_uid: str) -> Dataset:
     [source] = instance.sources(exam)
     source.add_new("Rows", "US", 8)
     source.add_new("Columns", "US", 8)
-    source.add_new("PixelSpacing", "DS", [format_number_as_ds(mm) for mm in view.geometry.stored_spacing])
+    source.pop("PixelSpacing", None)  # pixel measures need a slice thickness, which a projection does not have
     result = hd.seg.Segmentation(
         [source],
         np.ones((1, 8, 8, len(segments)), np.uint8),
@@ -69,7 +68,7 @@ def pack_frames(polygons: list[np.ndarray], shape: tuple[int, int]) -> bytes:
     rows, columns = shape
     packed = np.zeros(-(-len(polygons) * rows * columns // 16) * 2, np.uint8)
     for frame, polygon in enumerate(polygons):
-        top, bottom = max(int(polygon[:, 1].min()) - 1, 0), min(int(polygon[:, 1].max()) + 1, rows)
+        top, bottom = max(int(polygon[:, 1].min()) - 1, 0), min(int(polygon[:, 1].max()) + 2, rows)
         bits = fill(polygon - (0, top), (bottom - top, columns)).ravel()
         start, shift = divmod((frame * rows + top) * columns, 8)
         band = np.packbits(np.pad(bits, (shift, 0)) if shift else bits, bitorder="little")

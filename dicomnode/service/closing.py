@@ -14,7 +14,11 @@ from dicomnode.service.planning import plan
 from dicomnode.twins import TWIN_REASON, views_to_report
 
 
-def why_complete(study: Study, transfers: Iterable[Transfer], quiet_seconds: float) -> str | None:
+def why_complete(
+    study: Study, transfers: Iterable[Transfer], quiet_seconds: float, listening_since: float
+) -> str | None:
+    # Time in which the node was down is not quiet: the sender may be waiting to go on.
+    is_quiet = time.time() - max(study.last_image_at, listening_since) >= quiet_seconds
     carriers = [transfer for transfer in transfers if study.id in transfer.study_ids]
     present = {(view.laterality, view.view) for view in study.views if view.file and not view.for_processing}
     if present.issuperset(STANDARD_VIEWS) and not carriers and not study.reported_at:
@@ -22,16 +26,12 @@ def why_complete(study: Study, transfers: Iterable[Transfer], quiet_seconds: flo
     elif study.is_trial and not carriers and not study.is_background:
         reason = "the upload has ended"
     # An association that has moved on to other studies may stay open all day.
-    elif is_quiet(study, quiet_seconds) and all(transfer.latest_study_id != study.id for transfer in carriers):
+    elif is_quiet and all(transfer.latest_study_id != study.id for transfer in carriers):
         reason = f"no image for {quiet_seconds:g} s"
     else:
         return None
     arriving = (spool.study_uid() for transfer in transfers for spool in transfer.spools.copy())
     return None if study.study_uid in arriving else reason
-
-
-def is_quiet(study: Study, quiet_seconds: float) -> bool:
-    return time.time() - study.last_image_at >= quiet_seconds
 
 
 def advance(session: Session, study: Study) -> None:

@@ -29,6 +29,7 @@ class Intake:
     def __init__(self, ledger: Ledger, config: Callable[[], Config], wake: Callable[[], None]) -> None:
         self.ledger, self.config, self.wake = ledger, config, wake
         self._transfers: set[Transfer] = set()
+        self._listening_since = time.time()
         self._syncing = ThreadPoolExecutor(config().node.max_associations, "fsync")
 
     def free_mb(self) -> int:
@@ -91,7 +92,9 @@ class Intake:
             self.wake()
 
     def _why_complete(self, study: Study) -> str | None:
-        return closing.why_complete(study, self._transfers.copy(), self.config().node.quiet_seconds)
+        return closing.why_complete(
+            study, self._transfers.copy(), self.config().node.quiet_seconds, self._listening_since
+        )
 
     def _store(self, transfer: Transfer, spool: Spool, fetched_by: str | None) -> tuple[Receipt, bool]:
         if not spool.size:

@@ -9,8 +9,7 @@ from rich.progress import track
 from dicomnode.detection import energy_bands
 from dicomnode.detection.preprocessing import Breast, crop_breast, preprocess
 from dicomnode.detection.settings import Preprocessing
-from dicomnode.errors import NotAnalysable, UserError
-from dicomnode.training.labelled_image import Lesion, load
+from dicomnode.training.labelled_image import Lesion, load, naming_the_row
 from dicomnode.training.table import Case
 
 _IMAGES_FOR_REFERENCES = 40  # of each source
@@ -34,7 +33,8 @@ def fit_band_references(cases: Sequence[Case], spacing_mm: float) -> tuple[float
         own = [case for case in cases if case.source == source]
         for case in own[:: max(1, len(own) // _IMAGES_FOR_REFERENCES)]:
             image = load(case)
-            breast = crop_breast(image.pixels, image.spacing, spacing_mm)
+            with naming_the_row(case):
+                breast = crop_breast(image.pixels, image.spacing, spacing_mm)
             bands = energy_bands.split_bands(breast.pixels, breast.mask, spacing_mm)
             deviations = energy_bands.band_statistics(bands, breast.mask, spacing_mm)[:-1, 1]
             shares.append(deviations / np.linalg.norm(deviations))
@@ -47,14 +47,12 @@ def prepare(cases: Sequence[Case], settings: Preprocessing, malignant_only: bool
 
 def _prepare(case: Case, settings: Preprocessing, malignant_only: bool) -> Example:
     image = load(case)
-    try:
+    with naming_the_row(case):
         breast = preprocess(image.pixels, image.spacing, settings)
-    except NotAnalysable as error:
-        raise UserError(f"{case.where}: {error}") from error
     lesions = [lesion for lesion in image.lesions() if lesion.malignant or not malignant_only]
     lesion_mask, spots = np.zeros_like(breast.mask), []
     for lesion in lesions:
-        mask = breast.crop((image.lesion_labels == lesion.label).astype(np.uint8) * 255)
+        mask = breast.crop(image.mask_of(lesion).astype(np.uint8) * 255)
         rows, columns = np.nonzero(mask > 127)
         if len(rows):
             lesion_mask = np.maximum(lesion_mask, mask)

@@ -3,20 +3,20 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
-from dicomnode.detection.findings import Candidate, Point
+from dicomnode.detection.findings import Candidate, Findings, Point
 from dicomnode.training.labelled_image import Lesion
 from dicomnode.training.table import Case
+from dicomnode.training.tables import by_source
 
 HIT_RADIUS_MM = 15.0
 RATES = (0.25, 0.5, 1.0, 2.0, 4.0)
 Basis = Literal["lesion", "image", "exam"]
-T = TypeVar("T")
 
 
 def hits(centre: Point, lesion: Lesion) -> bool:
@@ -30,6 +30,8 @@ class Outcome:
     case: Case
     lesions: list[Lesion]
     candidates: list[Candidate]
+    findings: Findings | None = None
+    dice: dict[int, float] = field(default_factory=dict)  # of the best hit, by lesion label
 
     def best_hit(self, lesion: Lesion) -> Candidate | None:
         return next((candidate for candidate in self.candidates if hits(candidate.centre, lesion)), None)
@@ -72,18 +74,11 @@ class Froc:
         return self.sensitivity_above(self.threshold(rate))
 
     def false_marks_above(self, threshold: float) -> float:
-        return float((self.false_scores > threshold).sum() / len(self.counted))
+        return float((self.false_scores > threshold).sum() / len(self.counted)) if self.counted else math.nan
 
     def mean_sensitivity(self) -> float:
         """One steady figure for choosing models: the mean from 0.125 to 2 false marks an image."""
         return float(np.mean([self.sensitivity(rate) for rate in np.geomspace(0.125, 2, 17)]))
-
-
-def by_source(outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:
-    sources: dict[str, list[Outcome]] = defaultdict(list)
-    for outcome in outcomes:
-        sources[outcome.case.source].append(outcome)
-    return dict(sources)
 
 
 def pooled_sensitivity(outcomes: Sequence[Outcome], figure: Callable[[Froc], float] = Froc.mean_sensitivity) -> float:

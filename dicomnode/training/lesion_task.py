@@ -65,7 +65,7 @@ class LesionTask:
                     index = rng.choice(len(self.backgrounds), p=self.background_weights / self.background_weights.sum())
                     places.append((self.backgrounds[index], _point_in_breast(rng, self.backgrounds[index])))
             done += samples // 2
-            yield min(done / len(order), 1), np.stack([self._patch(rng, *place, side) for place in places])
+            yield min(done / len(order), 1), np.stack([self._patch(rng, each, at, side) for each, at in places])
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         lesion, bumps, is_outline = F.adaptive_avg_pool2d(targets, (logits.shape[-2], logits.shape[-1])).unbind(1)

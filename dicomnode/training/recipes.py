@@ -1,6 +1,6 @@
 """The settings of the one trainer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from dicomnode.detection.settings import Architecture, Preprocessing, Task
@@ -97,3 +97,7 @@ RECIPES: dict[tuple[Task, str], Recipe] = {
         folds=5,
     ),
 }
+
+
+def for_fine_tuning(recipe: Recipe) -> Recipe:
+    return replace(recipe, epochs=8, learning_rate=recipe.learning_rate / 5)

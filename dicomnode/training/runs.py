@@ -1,15 +1,18 @@
 """A whole training run: from a table and a recipe to a model folder."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
 
-from dicomnode.detection.inference import load_network
+from dicomnode.detection.inference import choose_device, load_network
 from dicomnode.detection.model_files import ModelFiles
 from dicomnode.detection.settings import ModelSettings
 from dicomnode.detection.unet import UNet
 from dicomnode.errors import UserError
+from dicomnode.training.calibration import calibrate_model
+from dicomnode.training.cross_validation import cross_validate
 from dicomnode.training.examples import fit_band_references, prepare
 from dicomnode.training.lesion_task import LesionTask
 from dicomnode.training.pectoral_task import PectoralTask
@@ -22,15 +25,30 @@ _INITIAL_LOGIT = -4.0  # most pixels are background
 
 
 def train(
-    recipe: Recipe, cases: list[Case], out: Path, device: torch.device, start: ModelFiles | None = None, seed: int = 0
-) -> list[dict[str, float]]:
-    """Fit on `train` and choose the epoch on `val`. Returns each epoch's figures."""
+    recipe: Recipe, cases: list[Case], out: Path, device: str = "auto", start: ModelFiles | None = None, seed: int = 0
+) -> None:
+    """Fit on `train`, and choose the epoch and thresholds on `val`."""
+    if recipe.task == "lesion" and not any(case.split == "val" and case.finding != "unsure" for case in cases):
+        raise UserError('the thresholds are set on rows whose split is "val", and the table has none')
+    fit_to = partial(_fit, recipe, device=choose_device(device), start=start, seed=seed)
+    if recipe.folds > 1:
+        print(cross_validate(fit_to, cases, recipe.folds, out, device, seed))
+    fit_to(cases, out)
+    if recipe.task == "lesion":
+        calibrate_model(cases, out, out, device)
+
+
+def _fit(
+    recipe: Recipe, cases: list[Case], out: Path, device: torch.device, start: ModelFiles | None, seed: int
+) -> None:
     torch.manual_seed(seed)
     torch.set_flush_denormal(True)
     if not (fitted := [case for case in cases if case.split == "train"]):
         raise UserError('the table has no row whose split is "train"')
     settings = start.settings if start else _new_settings(recipe, fitted)
-    recipe = replace(recipe, architecture=settings.architecture, preprocessing=settings.preprocessing)
+    if start and settings.architecture.encoder == "plain":
+        raise UserError("only models of the default recipes can be fine-tuned")
+    recipe = replace(recipe, preprocessing=settings.preprocessing, input_size=settings.input_size)
     network = load_network(start) if start else _new_network(settings)
     if settings.architecture.encoder != "plain":
         # The first two layers find edges as they are, and are the dearest to train.
@@ -47,7 +65,7 @@ def train(
         if not any(len(example.lesion_spots) for example in val_examples):
             raise UserError("this recipe follows the validation loss, so the val split needs malignant lesions")
         val_task = make_task(replace(recipe, augmentation=Augmentation()), val_examples, [])
-    return Trainer(make_task(recipe, train_examples, val_examples), network, settings, device, out, seed).run(val_task)
+    Trainer(make_task(recipe, train_examples, val_examples), network, settings, device, out, seed).run(val_task)
 
 
 def _new_settings(recipe: Recipe, cases: list[Case]) -> ModelSettings:

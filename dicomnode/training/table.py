@@ -43,6 +43,7 @@ class Case(Row):
     lesion_label: Annotated[Literal["outline", "circle"], Lower] = "outline"
     pectoral_mask: Path | None = None
     malignant_labels: set[int] | None = None  # from lesions.csv
+    is_of_normal_exam: bool = False  # every image of the exam has the finding "none"
 
 
 class LesionRow(Row):
@@ -56,7 +57,7 @@ def read_cases(path: Path) -> list[Case]:
     first_of_patient: dict[str, Case] = {}
     by_image: dict[Path, Case] = {}
     for case in cases:
-        first = first_of_patient.setdefault(case.patient, case)
+        first = first_of_patient.setdefault(case.patient.casefold(), case)
         if first.split != case.split:
             raise UserError(
                 f"{case.where}: patient {case.patient} is in {case.split} here and in {first.split} at {first.where}"
@@ -66,6 +67,9 @@ def read_cases(path: Path) -> list[Case]:
         if (case.finding == "lesion") != bool(case.lesion_mask) and case.finding != "unsure":
             needs = "no" if case.lesion_mask else "a"
             raise UserError(f'{case.where}: a row whose finding is "{case.finding}" needs {needs} lesion_mask')
+    not_normal = {(case.patient, case.exam) for case in cases if case.finding != "none"}
+    for case in cases:
+        case.is_of_normal_exam = (case.patient, case.exam) not in not_normal
     if (lesions := path.with_name("lesions.csv")).is_file() and lesions != path:
         for lesion in _read_rows(lesions, LesionRow):
             if owner := by_image.get(lesion.image):

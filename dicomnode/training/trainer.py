@@ -2,7 +2,9 @@
 
 import json
 import math
+from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import safetensors.torch
@@ -41,7 +43,7 @@ class Trainer:
         self.history: list[dict[str, float]] = []
         self.checkpoint = out / f"{settings.task}-checkpoint.pt"
 
-    def run(self, val_task: Task | None = None) -> list[dict[str, float]]:
+    def run(self, val_task: Task | None = None) -> None:
         """`val_task` draws validation batches, for the plateau schedule."""
         self.out.mkdir(parents=True, exist_ok=True)
         self._resume()
@@ -55,7 +57,6 @@ class Trainer:
                     losses.append(self._step(batch, (epoch + done) / self.recipe.epochs))
                     progress.update(bar, completed=epoch + done)
                 self._finish_epoch({"epoch": epoch + 1, "loss": float(np.mean(losses))}, val_task)
-        return self.history
 
     def _step(self, batch: np.ndarray, progress: float) -> float:
         if self.recipe.schedule != "plateau":
@@ -94,7 +95,7 @@ class Trainer:
             if not any(earlier.get(name, -1) > record[name] for earlier in self.history):
                 self._write_model()
         self.history.append(record)
-        get_console().log(", ".join(f"{name} {value:.4g}" for name, value in record.items()))
+        get_console().print(", ".join(f"{name} {value:.4g}" for name, value in record.items()))
         state = {name: part.state_dict() for name, part in self._parts().items()}
         torch.save(state | {"history": self.history, "recipe": repr(self.recipe)}, self.checkpoint.with_suffix(".new"))
         self.checkpoint.with_suffix(".new").replace(self.checkpoint)
@@ -109,13 +110,13 @@ class Trainer:
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
         self.history = state["history"]
-        get_console().log(f"Resuming after epoch {len(self.history)}")
+        get_console().print(f"Resuming after epoch {len(self.history)}")
 
     def _parts(self) -> dict[str, torch.nn.Module | torch.optim.Optimizer | torch.optim.lr_scheduler.LRScheduler]:
         return {"network": self.network, "average": self.average, "optimiser": self.optimiser, "plateau": self.plateau}
 
     def _best_network(self) -> UNet:
-        return self.average.module if self.recipe.average_weights else self.network
+        return cast(UNet, self.average.module) if self.recipe.average_weights else self.network
 
     def _predictor(self) -> Predictor:
         return Predictor(self._best_network(), self.settings, self.device)
@@ -147,7 +148,9 @@ def _optimiser(recipe: Recipe, network: UNet) -> torch.optim.Optimizer:
     return torch.optim.AdamW(groups, recipe.learning_rate, fused=True)
 
 
-def _update_average(averages: list[torch.Tensor], currents: list[torch.Tensor], steps: torch.Tensor | int) -> None:
+def _update_average(
+    averages: Sequence[torch.Tensor], currents: Sequence[torch.Tensor], steps: torch.Tensor | int
+) -> None:
     for average, current in zip(averages, currents, strict=True):
         if average.is_floating_point():
             average.lerp_(current, 1 / (1 + _AVERAGE_SPAN * int(steps)))

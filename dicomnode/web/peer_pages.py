@@ -57,7 +57,7 @@ def edit_page(
             key: str(value) for key in ("port", "max_study_age_days") if (value := getattr(peer, key)) is not None
         }
         values = peer.model_dump(exclude_none=True) | numbers | {"accept_from": ", ".join(peer.accept_from or ())}
-        form = PeerForm(title=title, **values)
+        form = PeerForm.model_validate(values | {"title": title})
     return page(request, "peer", form=form, outputs=get_args(Output), config=node.config)
 
 

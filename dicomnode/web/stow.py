@@ -4,6 +4,7 @@ import hmac
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from pydicom import Dataset
 
 from dicomnode.config import Peer
 from dicomnode.network.admission import Rejection, is_address_of
@@ -36,7 +37,8 @@ async def store(
     if node.intake.open_transfers() >= node.config.node.max_associations:
         raise HTTPException(503, "max_associations are open.", {"Retry-After": "5"})
     receipts = await receive_parts(request, node.intake, node.intake.begin(peer.ae_title, peer), study_uid)
-    stored, failed = [], []
+    stored: list[Dataset] = []
+    failed: list[Dataset] = []
     for receipt in receipts:
         item = reference(receipt.sop_class, receipt.sop_uid)
         if receipt.status:

@@ -1,0 +1,1 @@
+"""Run from the top of the checkout, on an idle machine: python -m benchmarks.NAME"""

@@ -1,0 +1,64 @@
+"""Fitting certainty, and setting the operating points, on the val split."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
+
+from dicomnode.detection.candidates import score
+from dicomnode.detection.detector import Detector
+from dicomnode.detection.findings import FALSE_MARKS_PER_IMAGE
+from dicomnode.detection.model_files import ModelFiles
+from dicomnode.detection.settings import Scoring
+from dicomnode.errors import UserError
+from dicomnode.training.froc import Froc, Outcome
+from dicomnode.training.outcomes import collect
+from dicomnode.training.table import Case
+
+_FEWEST_FOR_A_FIT = 20  # true candidates, and false ones
+
+
+def calibrate_model(
+    cases: Sequence[Case], models: Path | None, out: Path, device: str, normals_from: Sequence[str] | None = None
+) -> Scoring:
+    """Writes the lesion model with its new scoring. A site's pectoral model goes along as it is."""
+    val = [case for case in cases if case.split == "val" and case.finding != "unsure"]
+    for source in normals_from or ():
+        if not any(case.source == source and case.finding == "none" for case in val):
+            raise UserError(f'the val split has no row of source "{source}" whose finding is "none"')
+    if not val:
+        raise UserError('calibration needs rows whose split is "val" and whose finding is "none" or "lesion"')
+    lesion, pectoral = ModelFiles.read(models, "lesion"), ModelFiles.read(models, "pectoral")
+    outcomes = collect(Detector(models, device).detect_unscored, val, "Calibrating")
+    scoring = fit_certainty(outcomes, lesion.settings.scoring)
+    scoring = set_thresholds(
+        [each for each in outcomes if each.case.source in (normals_from or [each.case.source])], scoring
+    )
+    replace(lesion, settings=lesion.settings.model_copy(update={"scoring": scoring})).write(out)
+    if models and models.resolve() != out.resolve():
+        pectoral.write(out)
+    return scoring
+
+
+def fit_certainty(outcomes: Sequence[Outcome], scoring: Scoring) -> Scoring:
+    """Logistic regression of "hits a lesion" on the peak's height. Too few examples leave the scale as it is."""
+    marks = [(mark, mark not in outcome.false_marks) for outcome in outcomes for mark in outcome.candidates]
+    is_true = np.array([hit for _, hit in marks], bool)
+    if min(is_true.sum(), (~is_true).sum()) < _FEWEST_FOR_A_FIT:
+        return scoring
+    heights = logit(np.array([[mark.certainty] for mark, _ in marks]).clip(1e-7, 1 - 1e-7))
+    fit = LogisticRegression(C=100).fit(heights, is_true)
+    slope, offset = round(float(fit.coef_[0, 0]), 4), round(float(fit.intercept_[0]), 4)
+    return scoring.model_copy(update={"slope": slope, "offset": offset}) if slope > 0 else scoring
+
+
+def set_thresholds(outcomes: Sequence[Outcome], scoring: Scoring) -> Scoring:
+    curve = Froc([replace(outcome, candidates=score(outcome.candidates, scoring)) for outcome in outcomes])
+    # Rounded up, so that the false mark which sets a threshold stays below it in any precision.
+    thresholds = {
+        point: float(np.ceil(curve.threshold(rate) * 1e4) / 1e4) for point, rate in FALSE_MARKS_PER_IMAGE.items()
+    }
+    return scoring.model_copy(update={"thresholds": thresholds})

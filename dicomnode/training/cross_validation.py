@@ -1,0 +1,34 @@
+"""Cross-validating the pectoral network by patient."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from sklearn.model_selection import GroupKFold
+
+from dicomnode.detection.detector import Detector
+from dicomnode.errors import UserError
+from dicomnode.training import pectoral_evaluation
+from dicomnode.training.table import Case
+from dicomnode.training.tables import publish
+
+
+def split_by_patient(cases: Sequence[Case], folds: int, seed: int) -> list[tuple[list[Case], list[Case]]]:
+    """The fitted and the held-out cases of each fold, from the train split alone."""
+    labelled = [case for case in cases if case.pectoral_mask and case.split == "train"]
+    patients = [case.patient for case in labelled]
+    if len(set(patients)) < folds:
+        raise UserError(f"{folds} folds need {folds} patients with a pectoral_mask in the train split")
+    splits = GroupKFold(folds, shuffle=True, random_state=seed).split(labelled, groups=patients)
+    return [([labelled[i] for i in fitted], [labelled[i] for i in held_out]) for fitted, held_out in splits]
+
+
+def cross_validate(
+    fit: Callable[[list[Case], Path], object], cases: Sequence[Case], folds: int, out: Path, device: str, seed: int
+) -> str:
+    """Each fold keeps its last epoch, so that its held-out patients choose nothing. Returns the tables."""
+    groups = {}
+    for number, (fitted, held_out) in enumerate(split_by_patient(cases, folds, seed), 1):
+        fit(fitted, folder := out / f"fold-{number}")
+        groups[f"fold {number}"] = pectoral_evaluation.measure(Detector(folder, device).find_muscle, held_out)
+    groups["all folds"] = [each for group in groups.values() for each in group]
+    return publish(pectoral_evaluation.summarise(groups), out / "cross-validation", folds=str(folds))[1]

@@ -1,0 +1,54 @@
+"""DICOM images and SEG masks in a table. Imported only when a table has some."""
+
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from pydicom import Dataset, uid
+
+from dicomnode.errors import NotAnalysable
+from dicomnode.reading.attributes import items, text
+from dicomnode.reading.description import describe
+from dicomnode.reading.mammogram import Mammogram, read_mammogram
+
+
+def read_image(path: Path) -> tuple[Mammogram, str]:
+    """As the node would read it, with its SOP Instance UID."""
+    description = describe(path)
+    if description.reason:
+        raise NotAnalysable(f"the node does not analyse this image: {description.reason}")
+    return read_mammogram(path), description.sop_uid
+
+
+def read_segments(path: Path, image_uid: str | None, of_muscle: bool) -> np.ndarray:
+    """Labels on the stored grid. Segments labelled Breast or Pectoral... are no lesions."""
+    seg = pydicom.dcmread(path, force=True)
+    if seg.get("SOPClassUID") != uid.SegmentationStorage:
+        raise NotAnalysable(f"{path.name} is neither a picture nor a DICOM SEG")
+    names = {item.SegmentNumber: text(item, "SegmentLabel").lower() for item in items(seg, "SegmentSequence")}
+    wanted = {number for number, name in names.items() if ("pector" in name) == of_muscle and name != "breast"}
+    if of_muscle and not wanted:
+        if len(names) > 1:
+            raise NotAnalysable(f'{path.name} has several segments, and none has "pectoral" in its label')
+        wanted = set(names)
+    frames = seg.pixel_array.reshape(-1, seg.Rows, seg.Columns) > seg.get("MaximumFractionalValue", 1) / 2
+    labels, is_for_image = np.zeros(frames.shape[1:], np.uint16), False
+    for frame, groups in zip(frames, seg.PerFrameFunctionalGroupsSequence, strict=True):
+        [segment] = _group(seg, groups, "SegmentIdentificationSequence")
+        sources = {
+            text(source, "ReferencedSOPInstanceUID")
+            for derivation in _group(seg, groups, "DerivationImageSequence")
+            for source in items(derivation, "SourceImageSequence")
+        }
+        if not image_uid or not sources or image_uid in sources:
+            is_for_image = True
+            if segment.ReferencedSegmentNumber in wanted:
+                labels[frame] = segment.ReferencedSegmentNumber
+    if not is_for_image:
+        raise NotAnalysable(f"{path.name} segments another image")
+    return labels
+
+
+def _group(seg: Dataset, frame_groups: Dataset, keyword: str) -> list[Dataset]:
+    holders = [frame_groups, *items(seg, "SharedFunctionalGroupsSequence")]
+    return next(filter(None, (items(holder, keyword) for holder in holders)), [])

@@ -1,0 +1,37 @@
+import cv2
+import pytest
+
+from dicomnode.offline.studies import examine, survey
+from tests.harness import images
+from tests.harness.pacs import MockPacs
+
+
+@pytest.fixture(scope="session")
+def analyzer():
+    import torch
+
+    from dicomnode.api import Analyzer
+
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    return Analyzer("cpu")
+
+
+@pytest.fixture(scope="session")
+def detector(analyzer):
+    return analyzer._detector
+
+
+@pytest.fixture(scope="session")
+def exam_of(analyzer, detector, tmp_path_factory):
+    def analyse(datasets, point="balanced"):
+        [views] = survey(images.save(datasets, tmp_path_factory.mktemp("study"))).studies
+        return examine(views, analyzer._detect, point, detector.model_version)
+
+    return analyse
+
+
+@pytest.fixture(scope="module")
+def pacs():
+    with MockPacs() as running:
+        yield running

@@ -1,0 +1,71 @@
+import math
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from dicomnode.demo import phantom
+from dicomnode.detection.detector import Detector
+from dicomnode.detection.inference import choose_device, load_network
+from dicomnode.detection.model_files import ModelFiles
+from dicomnode.detection.outlines import fill_outline
+from dicomnode.errors import UserError
+from dicomnode.shipped import SHIPPED_MODELS
+from dicomnode.training.outcomes import dice
+
+SPACING = (0.2, 0.2)
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+@pytest.fixture(scope="module")
+def drawn():
+    return phantom.draw("MLO", with_mass=True, seed=3)
+
+
+def test_finds_the_phantoms_mass_and_muscle(detector, drawn):
+    findings = detector.detect(drawn.pixels, SPACING, is_mlo=True)
+    assert math.dist(findings.marks("specific")[0].centre, drawn.mass_mm) < 2
+    assert dice(fill_outline(findings.muscle, phantom.SHAPE, SPACING) > 0, drawn.muscle) > 0.95
+
+
+def test_looks_for_muscle_on_mlo_views_only(detector, drawn):
+    assert detector.detect(drawn.pixels, SPACING, is_mlo=False).muscle is None
+
+
+def test_folding_batch_norm_changes_nothing(detector):
+    image = torch.randn(1, 1, 96, 64, generator=torch.Generator().manual_seed(0))
+    fast = Detector(device="cpu", precision=torch.float32).pectoral.network
+    with torch.no_grad():
+        assert torch.allclose(fast(image), load_network(ModelFiles.read(None, "pectoral")).eval()(image), atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("device", "precision"), [("cpu", torch.bfloat16), pytest.param("cuda", torch.float16, marks=needs_cuda)]
+)
+def test_half_precision_gives_the_marks_of_full_precision(drawn, device, precision):
+    exact, fast = (
+        Detector(None, *settings).detect(drawn.pixels, SPACING, True).marks("balanced")
+        for settings in (("cpu", torch.float32), (device, precision))
+    )
+    assert len(exact) == len(fast) > 0
+    assert np.allclose([each.centre for each in exact], [each.centre for each in fast], atol=0.5)
+    assert np.allclose([each.certainty for each in exact], [each.certainty for each in fast], atol=0.03)
+
+
+def test_a_missing_gpu_is_a_clear_error():
+    with pytest.raises(UserError, match="CUDA GPUs"):
+        choose_device(f"cuda:{torch.cuda.device_count()}")
+
+
+def test_damaged_weights_are_refused_by_name(tmp_path):
+    shutil.copy(SHIPPED_MODELS / "lesion.json", tmp_path)
+    weights = bytearray((SHIPPED_MODELS / "lesion.safetensors").read_bytes())
+    weights[-5000] ^= 1
+    (tmp_path / "lesion.safetensors").write_bytes(weights)
+    with pytest.raises(UserError, match=r"lesion\.safetensors is damaged"):
+        Detector(tmp_path)
+
+
+def test_the_shipped_weights_fit_in_40_mb():
+    assert sum(path.stat().st_size for path in SHIPPED_MODELS.glob("*.safetensors")) < 40e6

@@ -1,0 +1,24 @@
+from alembic.autogenerate import compare_metadata
+from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from dicomnode.config import NodeSettings
+from dicomnode.ledger.database import Ledger
+from dicomnode.ledger.schema import VERSION, Table
+from dicomnode.service.outbox import back_off
+
+
+def test_the_migrations_give_the_schema(tmp_path):
+    with Ledger(tmp_path).engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Table.metadata) == []
+
+
+def test_the_version_is_the_latest_migration():
+    config = Config()
+    config.set_main_option("script_location", "dicomnode.ledger:migrations")
+    assert ScriptDirectory.from_config(config).get_current_head() == VERSION
+
+
+def test_back_off_doubles_up_to_its_cap():
+    assert [back_off(failures, NodeSettings()) for failures in (1, 2, 3, 8, 10**6)] == [1, 2, 4, 120, 120]

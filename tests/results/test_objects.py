@@ -1,0 +1,198 @@
+import io
+
+import cv2
+import highdicom as hd
+import numpy as np
+import pydicom
+import pytest
+from pydicom import uid
+
+from dicomnode.detection.outlines import fill
+from dicomnode.results.build import build
+from dicomnode.results.exam import Predecessor
+from dicomnode.results.segmentation import pack_frames
+from tests.harness import images, judges
+from tests.harness.images import L_CC, L_MLO, R_CC, changed
+from tests.harness.programs import run
+from tests.results.test_same_tissue import lookup_table, monochrome1
+
+KINDS = ("seg", "cad_sr", "measurement_sr", "gsps", "capture")
+
+
+def written(kind, exam, part=0):
+    build(kind, exam, uid.generate_uid(), part).save_as(buffer := io.BytesIO(), enforce_file_format=True)
+    return pydicom.dcmread(io.BytesIO(buffer.getvalue()))
+
+
+@pytest.fixture(scope="module")
+def exams(exam_of):
+    study = images.study()
+    implant = changed(study[L_CC], BreastImplantPresent="YES")
+    anonymous = dict.fromkeys(
+        ("PatientName", "PatientID", "StudyDate", "StudyID", "AccessionNumber", "ImageLaterality")
+    )
+    anonymous |= dict.fromkeys(("ViewPosition", "ViewCodeSequence", "PatientOrientation", "SeriesInstanceUID"))
+    anonymous |= {
+        "PatientBirthDate": "00000000",
+        "PatientSex": "U",
+        "StudyTime": "12:00:00",
+        "SpecificCharacterSet": "",
+    }
+    found = {
+        "marked": exam_of([lookup_table(study[0]), *study[1:]]),
+        "clean": exam_of([study[R_CC]], "specific"),
+        "partial": exam_of([study[R_CC], implant], "specific"),
+        "none": exam_of([implant]),
+        "anonymous": exam_of([changed(study[L_MLO], **anonymous)]),
+    }
+    found["marked"].predecessors = [Predecessor(uid.MammographyCADSRStorage, uid.generate_uid())]
+    return found
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", ["marked", "clean", "partial", "none", "anonymous"])
+def test_validators_find_no_errors(exams, tmp_path, name, kind):
+    exam, templates = exams[name], name in ("marked", "clean") or (name, kind) == ("partial", "cad_sr")
+    assert exam.parts(kind) or not exam.analysed
+    for part in range(exam.parts(kind)):
+        assert judges.errors(written(kind, exam, part), tmp_path, templates) == []
+
+
+@pytest.mark.parametrize("kind", ["cad_sr", "measurement_sr"])
+@pytest.mark.parametrize(
+    ("name", "code"), [("marked", "111242"), ("clean", "111241"), ("partial", "111243"), ("none", "111245")]
+)
+def test_a_partly_analysed_exam_never_reads_as_clean(exams, kind, name, code):
+    report = written(kind, exams[name])
+    text = judges.statements(report)
+    assert judges.summary_code(report) == code
+    assert ("NOT ANALYSED: L CC (implant in the view)" in text) == (name in ("partial", "none"))
+    assert "research use" in text
+    assert "Calcifications were not searched for" in text
+
+
+def test_a_clean_cad_report_has_no_findings_at_all(exams):
+    assert judges.find(written("cad_sr", exams["clean"]), "111059") == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_result_names_the_model(exams, detector, kind):
+    assert detector.model_version in written(kind, exams["marked"]).SoftwareVersions
+
+
+def test_both_views_of_the_mass_share_one_identity_in_both_reports(exams):
+    identities = [
+        [item.UID for item in judges.find(written(kind, exams["marked"]), "112040")]
+        for kind in ("cad_sr", "measurement_sr")
+    ]
+    first_marks = [
+        index for index, mark in enumerate(exams["marked"].marks()) if mark.view.name[0] == "L" and mark.number == 1
+    ]
+    assert identities[0] == identities[1]
+    assert len(first_marks) == 2
+    assert len({identities[0][index] for index in first_marks}) == 1
+
+
+def test_weaker_marks_are_optional_with_their_operating_point(exam_of, tmp_path):
+    exam = exam_of([images.study()[L_MLO]], "specific")
+    strong = exam.views[0].findings.candidates[0]
+    weaker = [strong.model_copy(update={"strictest_point": point}) for point in ("balanced", "candidates")]
+    exam.views[0].findings.candidates = [strong, *weaker]
+    report = written("cad_sr_optional", exam)
+    intents = [item.ContentSequence[0].ConceptCodeSequence[0].CodeValue for item in judges.find(report, "111059")]
+    assert intents[:3] == ["111150", "111151", "111151"]
+    numbers = [
+        item.MeasuredValueSequence[0].NumericValue
+        for code in ("111071", "111072")
+        for item in judges.find(report, code)
+    ]
+    assert numbers == [1, 2, 2]
+    assert judges.errors(report, tmp_path) == []
+    assert len(judges.find(written("cad_sr", exam), "111010")) == 1
+
+
+@pytest.mark.parametrize(("name", "count"), [("marked", None), ("clean", 0)])
+def test_results_read_back_in_highdicom(exams, name, count):
+    exam = exams[name]
+    groups = hd.sr.ComprehensiveSR.from_dataset(
+        written("measurement_sr", exam)
+    ).content.get_planar_roi_measurement_groups()
+    assert len(groups) == len(exam.marks()) == (len(groups) if count is None else count)
+    for group, mark in zip(groups, exam.marks(), strict=True):
+        assert group.get_measurements()[0].value == mark.candidate.long_axis_mm
+        assert len(group.roi.value) == len(mark.candidate.outline) + 1
+    seg, header = hd.seg.Segmentation.from_dataset(written("seg", exam)), exam.views[0].header
+    assert seg.get_pixels_by_source_instance([header.SOPInstanceUID]).shape[1:3] == (header.Rows, header.Columns)
+    assert hd.Image.from_dataset(written("capture", exam)).get_stored_frame(1).shape[2] == 3
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_frames_are_packed_without_gaps(seed):
+    rng = np.random.default_rng(seed)
+    shape = tuple(rng.integers(20, 60, 2))
+    polygons = [rng.uniform(0, 1, (3, 2)) * shape[::-1] for _ in range(4)]
+    expected = pydicom.pixels.pack_bits(np.stack([fill(polygon, shape) for polygon in polygons]).ravel())
+    assert pack_frames(polygons, shape) == expected
+
+
+def test_dcmtk_reads_frames_of_an_odd_size_unshifted(exams, tmp_path):
+    seg = written("seg", exams["marked"], L_MLO)
+    assert seg.Rows * seg.Columns % 8
+    seg.save_as(tmp_path / "seg.dcm")
+    run("dcm2pnm", "--all-frames", "--write-png", tmp_path / "seg.dcm", tmp_path / "frame")
+    for index, frame in enumerate(seg.pixel_array):
+        assert np.array_equal(cv2.imread(str(tmp_path / f"frame.{index}.png"), 0) > 0, frame > 0)
+
+
+@pytest.mark.parametrize("store", [changed, monochrome1, lookup_table])
+def test_dcmtk_shows_the_presentation_state_with_its_mark_on_the_mass(exam_of, tmp_path, store):
+    plain = images.study()[L_CC]
+    exam = exam_of([store(plain)])
+    written("gsps", exam).save_as(state := tmp_path / "state.dcm")
+    assert "Test passed" in (checked := run("dcmpschk", state)).stdout + checked.stderr
+    listing = run("dcmp2pgm", "-v", "--pstate", state, exam.views[0].path, tmp_path / "shown.pgm")
+    shown = cv2.imread(str(tmp_path / "shown.pgm"), 0)
+    assert np.abs(shown - images.pixels(plain) / 16).mean() < 2
+    lines = (listing.stdout + listing.stderr).split("type=polyline")[1].split("coordinates:")[1].splitlines()[0]
+    outline = np.array([pair.split("\\") for pair in lines.strip(" ,").split(", ")], float)
+    inside = fill(outline, shown.shape)
+    assert shown[inside > 0].mean() > 1.2 * shown[cv2.dilate(inside, np.ones((25, 25))) > inside].mean()
+
+
+def test_views_of_opposite_polarity_get_a_presentation_state_each(exam_of):
+    study = images.study()
+    exam = exam_of([study[L_CC], monochrome1(study[L_MLO])])
+    assert [written("gsps", exam, part).PresentationLUTShape for part in range(exam.parts("gsps"))] == [
+        "IDENTITY",
+        "INVERSE",
+    ]
+
+
+NAMES = {
+    "ISO_IR 100": "Müller^Åse", "ISO_IR 101": "Dvořák^Žofie", "ISO_IR 109": "Ġużeppa", "ISO_IR 110": "Ķēniņa",
+    "ISO_IR 144": "Иванова^Анна", "ISO_IR 127": "قباني^ليلى", "ISO_IR 126": "Διονυσία", "ISO_IR 138": "שרון^דבורה",
+    "ISO_IR 148": "Çavuşoğlu", "ISO_IR 166": "นามสกุล", "ISO_IR 13": "ﾔﾏﾀﾞ^ﾊﾅｺ", "ISO_IR 192": "Wang^Fang=王^芳",
+    "GB18030": "Wang^Fang=王^芳", "GBK": "王^芳", "\\ISO 2022 IR 87": "Yamada^Hanako=山田^花子=やまだ^はなこ",
+    "ISO 2022 IR 13\\ISO 2022 IR 87": "ﾔﾏﾀﾞ^ﾊﾅｺ=山田^花子", "\\ISO 2022 IR 149": "Hong^Gilsun=洪^吉順=홍^길순",
+    "ISO 2022 IR 149": "홍^길순", "\\ISO 2022 IR 58": "Zhang^Li=张^丽", "ISO 2022 IR 100": "Müller", "": "Müller",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("character_set", NAMES)
+def test_results_name_the_patient_as_the_image_does(exam_of, character_set):
+    name = NAMES[character_set]
+    image = images.study(SpecificCharacterSet=character_set, PatientName=name, PatientID=name[:2])[L_CC]
+    exam = exam_of([image])
+    source = pydicom.dcmread(exam.views[0].path)
+    for kind in KINDS:
+        result = written(kind, exam)
+        assert result.get_item("PatientName").value == source.get_item("PatientName").value
+    assert (result.PatientName, result.PatientID) == (source.PatientName, source.PatientID)
+
+
+def test_results_on_unmeasured_kinds_of_image_say_so(exam_of):
+    study = images.study()
+    synthetic = changed(study[L_CC], ImageType=["DERIVED", "PRIMARY", "", "GENERATED_2D"])
+    text = judges.statements(written("cad_sr", exam_of([synthetic, images.raw_twin(study[L_MLO])])))
+    assert "For Processing images is unmeasured" in text
+    assert "synthetic 2D images is unmeasured" in text

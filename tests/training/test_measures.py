@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from dicomnode.detection.candidates import score
+from dicomnode.detection.settings import Scoring
+from dicomnode.training.calibration import fit_certainty, set_thresholds
+from dicomnode.training.froc import Froc, Outcome
+from dicomnode.training.labelled_image import Lesion
+from dicomnode.training.pectoral_evaluation import compare
+from dicomnode.training.table import Case
+from dicomnode.training.tables import bootstrap, mean
+from tests.detection.test_candidates import candidate
+
+
+def outcome(patient, lesion_xs, marks):
+    case = Case.model_construct(patient=patient, finding="lesion" if lesion_xs else "none")
+    lesions = [Lesion(label, (x, 0), 10, malignant=label == 0) for label, x in enumerate(lesion_xs)]
+    return Outcome(case, lesions, [candidate(certainty, (x, 0)) for x, certainty in marks])
+
+
+POSITIVES = [
+    outcome("A", [0, 100, 200], [(14.9, 0.9), (115.1, 0.8)]),
+    outcome("A", [0], []),
+    outcome("B", [0], [(0, 0.5)]),
+]
+NORMALS = [outcome("C", [], [(0, 0.7), (50, 0.2)]), outcome("D", [], [])]
+
+
+@pytest.mark.parametrize(
+    ("basis", "strict", "loose"), [("lesion", 1 / 5, 2 / 5), ("image", 1 / 9, 4 / 9), ("exam", 1 / 2, 1)]
+)
+def test_each_basis_counts_as_the_paper_does(basis, strict, loose):
+    curve = Froc(POSITIVES + NORMALS, basis)
+    assert (curve.sensitivity(0.25), curve.sensitivity(0.5)) == pytest.approx((strict, loose))
+
+
+def test_false_marks_count_on_normals_or_else_on_images_with_lesions():
+    assert Froc(POSITIVES + NORMALS).false_marks_above(0) == 1
+    assert Froc(POSITIVES).false_marks_above(0) == pytest.approx(1 / 3)
+
+
+def test_a_mark_on_a_benign_lesion_is_not_false_in_the_malignant_figure():
+    curve = Froc([outcome("A", [0, 100], [(100, 0.9), (0, 0.5)])], malignant_only=True)
+    assert curve.sensitivity(0) == 1
+
+
+def test_the_bootstrap_draws_whole_patients():
+    twice = [outcome("A", [0], [])] * 50 + [outcome("B", [], [])] * 50
+    [estimate] = bootstrap(twice, lambda sample: [mean([len(each.lesions) for each in sample])])
+    assert (estimate.low, estimate.value, estimate.high) == (0, 0.5, 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_calibration_recovers_the_odds_and_meets_the_rates(seed):
+    rng = np.random.default_rng(seed)
+    peaks = rng.uniform(0.05, 0.95, 3000)
+    outcomes = [
+        outcome("A", [0] * (rng.random() < peak**2 / (peak**2 + (1 - peak) ** 2)), [(0, peak)]) for peak in peaks
+    ]
+    scoring = set_thresholds(outcomes, fit_certainty(outcomes, Scoring()))
+    assert (scoring.slope, scoring.offset) == pytest.approx((2, 0), abs=0.2)
+    normals = [score(each.candidates, scoring)[0] for each in outcomes if not each.lesions]
+    assert np.mean([mark.is_marked_at("specific") for mark in normals]) == pytest.approx(0.25, abs=0.003)
+
+
+def test_muscle_rates_are_shares_of_the_true_muscle():
+    measures = compare((np.arange(100) >= 2) & (np.arange(100) < 24), np.arange(100) < 20)
+    assert list(measures.values()) == pytest.approx([36 / 42, 0.9, 0.95, 0.94, 0.2, 0.1])

@@ -1,0 +1,100 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import torch
+
+from dicomnode.detection.detector import Detector
+from dicomnode.detection.model_files import ModelFiles
+from dicomnode.detection.settings import Architecture
+from dicomnode.errors import UserError
+from dicomnode.training import lesion_evaluation, pectoral_evaluation, runs
+from dicomnode.training.cross_validation import split_by_patient
+from dicomnode.training.recipes import RECIPES
+from dicomnode.training.table import read_cases
+from dicomnode.training.trainer import Trainer, learning_rate_factor
+from tests.harness.programs import dicomnode
+
+
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    torch.set_num_threads(1)
+
+
+def narrow(task, **changes):
+    return replace(RECIPES[task, "paper"], architecture=Architecture(encoder="plain", width=4), **changes)
+
+
+def history(folder, task):
+    return json.loads((folder / f"{task}-history.json").read_text())
+
+
+def test_the_lesion_papers_recipe_learns_at_a_reduced_width(table, tmp_path):
+    runs.train(narrow("lesion", epochs=40, batches=((2, 136),)), read_cases(table), tmp_path, "cpu")
+    epochs = history(tmp_path, "lesion")
+    assert epochs[-1]["val loss"] < epochs[0]["val loss"] / 2
+    assert epochs[-1]["val mean sensitivity"] == 1
+    assert Detector(tmp_path, "cpu").lesion.settings.scoring.thresholds
+
+
+def test_the_pectoral_papers_recipe_learns_and_cross_validates(table, tmp_path):
+    recipe = narrow("pectoral", epochs=6, repeats=20, folds=2, input_size=(64, 32), learning_rate=0.02)
+    runs.train(recipe, read_cases(table), tmp_path, "cpu")
+    folds = json.loads((tmp_path / "cross-validation.json").read_text())["Means over images"]
+    assert [fold["images"] for fold in folds] == [3, 3, 6]
+    assert history(tmp_path, "pectoral")[-1]["val Dice"] > 0.8
+
+
+def test_folds_hold_out_each_patient_once(table):
+    folds = split_by_patient(read_cases(table), 3, seed=0)
+    assert sorted(case.patient for _, held_out in folds for case in held_out) == [f"P{index}" for index in range(6)]
+    assert all({case.patient for case in fitted}.isdisjoint(case.patient for case in held) for fitted, held in folds)
+
+
+def test_the_pectoral_papers_steps():
+    factors = [learning_rate_factor("steps", epoch / 300) for epoch in (100, 101, 250, 251)]
+    assert factors == pytest.approx([1, 0.1, 0.1, 0.01])
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(table, tmp_path, monkeypatch):
+    recipe, cases = narrow("pectoral", epochs=3, repeats=2, folds=1, input_size=(64, 32)), read_cases(table)
+    runs.train(recipe, cases, tmp_path / "whole", "cpu")
+    step = Trainer._step
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Trainer, "_step", lambda self, batch, done: step(self, batch, done) / (done < 0.5))
+        runs.train(recipe, cases, tmp_path / "resumed", "cpu")
+    assert len(history(tmp_path / "resumed", "pectoral")) == 1
+    runs.train(recipe, cases, tmp_path / "resumed", "cpu")
+    assert history(tmp_path / "resumed", "pectoral") == history(tmp_path / "whole", "pectoral")
+    with pytest.raises(UserError, match="other settings"):
+        runs.train(replace(recipe, learning_rate=1), cases, tmp_path / "resumed", "cpu")
+
+
+def test_a_site_fine_tunes_recalibrates_and_evaluates(table, tmp_path):
+    tuned, calibrated = tmp_path / "tuned", tmp_path / "calibrated"
+    assert dicomnode("train", "lesion", "--data", table, "--fine-tune", "--epochs", 3, "--out", tuned).returncode == 0
+    assert ModelFiles.read(tuned, "lesion").weights != ModelFiles.read(None, "lesion").weights
+    assert dicomnode("calibrate", "--data", table, "--models", tuned, "--out", calibrated).returncode == 0
+    done = dicomnode("evaluate", "lesion", "--data", table, "--models", calibrated, "--out", tmp_path, "--json")
+    figures = json.loads(done.stdout)
+    assert figures["Lesions pooled: sensitivity at false marks an image"][0]["0.25"]["value"] == 1
+    assert figures["Operating points"][1]["normal exams with no mark"]["value"] == 1
+    assert {"froc.png", "misses.png", "lesion.md"} <= {path.name for path in tmp_path.iterdir()}
+
+
+def test_the_papers_candidate_rule_and_the_stress_runs_find_the_mass(detector, table, tmp_path):
+    tables = lesion_evaluation.evaluate(detector, read_cases(table)[6:], tmp_path, paper_rule=True, with_stress=True)
+    assert [row["sensitivity at 0.5"].value for row in tables["Other contrast, sharpness and noise"]] == [1] * 7
+
+
+def test_the_network_and_the_baseline_both_find_the_phantoms_muscle(detector, table, tmp_path):
+    rows = pectoral_evaluation.evaluate(detector, read_cases(table)[6:], tmp_path)["Means over images"]
+    assert {row["data"]: row["Dice"].value > 0.9 for row in rows} == {"all, U-Net": True, "all, RANSAC": True}
+
+
+def test_training_on_pictures_imports_no_dicom_package():
+    loaded = "import sys, dicomnode.training.runs; print({'pydicom', 'highdicom', 'pynetdicom'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", loaded], text=True).strip() == "set()"
