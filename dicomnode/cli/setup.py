@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,6 +14,7 @@ from dicomnode.errors import UserError
 def init(
     config: ConfigPath = DEFAULT_CONFIG,
     peer: Annotated[str | None, typer.Option(help="Your PACS, as TITLE@HOST:PORT.")] = None,
+    data_dir: Annotated[Path | None, typer.Option(help="The data folder. By default, beside the config.")] = None,
 ) -> None:
     """Write a commented config, and make a password for the console."""
     import tomlkit
@@ -24,6 +26,8 @@ def init(
     if config.exists():
         raise UserError(f"{config} exists already; edit it, or name another file with --config")
     document = tomlkit.parse(SHIPPED_CONFIG.read_text())
+    if data_dir:
+        document["node"]["data_dir"] = str(data_dir.resolve())
     if peer:
         document["peers"][0].update(pacs := parse_peer(peer))
         if pacs["host"] not in ("127.0.0.1", "localhost"):

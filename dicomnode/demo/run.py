@@ -1,5 +1,6 @@
 """The demo: a node and a stand-in PACS exchange a synthetic study over real DICOM."""
 
+import os
 import tempfile
 import time
 from collections.abc import Callable
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from dicomnode.config import Config, NodeSettings, Peer
+from dicomnode.config import ENVIRONMENT_PREFIX, Config, NodeSettings, Peer
 from dicomnode.demo.pacs import StandInPacs, free_port
 from dicomnode.demo.study import synthetic_study
 from dicomnode.errors import UserError
@@ -29,6 +30,9 @@ def run_demo(out: Path, say: Callable[[str], None]) -> None:
         files.append(out / "images" / f"{image.ImageLaterality}-{image.ViewPosition}.dcm")
         image.save_as(files[-1], enforce_file_format=True)
 
+    # Settings meant for a real node, such as its data folder, must not reach this one.
+    for name in [name for name in os.environ if name.startswith(ENVIRONMENT_PREFIX) and "ANALYSIS__" not in name]:
+        del os.environ[name]
     say("Starting a stand-in PACS and the node")
     with tempfile.TemporaryDirectory() as folder, StandInPacs() as pacs:
         config = Path(folder, "config.toml")

@@ -8,12 +8,14 @@ from filelock import FileLock, Timeout
 
 from dicomnode.errors import UserError
 
+_LOCK = "serve.lock"
+
 
 @contextmanager
 def own(folder: Path, patience_seconds: float = 1.0) -> Iterator[None]:
     """Patience covers the instant in which `status` tries the lock."""
     try:
-        lock = FileLock(folder / "serve.lock", mode=0o600, thread_local=False).acquire(patience_seconds)
+        lock = FileLock(folder / _LOCK, mode=0o600, thread_local=False).acquire(patience_seconds)
     except Timeout:
         raise UserError(f"another `dicomnode serve` is using the data folder {folder}") from None
     with lock:
@@ -21,6 +23,8 @@ def own(folder: Path, patience_seconds: float = 1.0) -> Iterator[None]:
 
 
 def is_served(folder: Path) -> bool:
+    if not (folder / _LOCK).exists():  # made by root's `status`, it would keep the service's user out
+        return False
     try:
         with own(folder, patience_seconds=0):
             return False

@@ -129,6 +129,8 @@ def progress(study: Study) -> str:
         return "replaced" if any(image.is_view for image in study.images) else "no mammogram"
     if study.state != "closed":
         return "receiving" if study.state == "open" else "analysing"
+    if not deliveries and any(result.state == "pending" for result in study.results):
+        return "analysing"
     if "undeliverable" in deliveries:
         return "undeliverable"
     if deliveries.intersection(OWED):

@@ -28,7 +28,12 @@ def _decode_jpeg(data: bytes, out: np.ndarray) -> np.ndarray:
     return imagecodecs.jpeg8_decode(data, out=out)
 
 
+def _decode_rle(data: bytes, out: np.ndarray) -> np.ndarray:
+    return np.frombuffer(imagecodecs.dicomrle_decode(data, out.dtype, out=out.nbytes), out.dtype).reshape(out.shape)
+
+
 _CODECS: dict[str, Callable[..., np.ndarray]] = {
+    uid.RLELossless: _decode_rle,
     uid.JPEGLosslessSV1: _decode_jpeg,
     uid.JPEGLossless: _decode_jpeg,
     uid.JPEGLSLossless: imagecodecs.jpegls_decode,
@@ -42,7 +47,7 @@ _CODECS: dict[str, Callable[..., np.ndarray]] = {
     uid.HTJ2K: _decode_jpeg_2000,
 }
 LOSSY_SYNTAXES = [uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K]
-DECODED_SYNTAXES = [*uid.UncompressedTransferSyntaxes, uid.RLELossless, *map(uid.UID, _CODECS)]
+DECODED_SYNTAXES = [*uid.UncompressedTransferSyntaxes, *map(uid.UID, _CODECS)]
 
 # pydicom looks these two names up in a plugin's module.
 DECODER_DEPENDENCIES = dict.fromkeys(_CODECS, (_PLUGIN,))

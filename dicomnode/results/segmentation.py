@@ -57,6 +57,9 @@ def segmentation(exam: Exam, sop_uid: str) -> Dataset:
     result.PixelData = pack_frames(
         [view.geometry.to_stored(outline) for _, _, outline, _ in regions], view.geometry.stored_shape
     )
+    # highdicom shares a lone segment's number between frames, where many readers do not look for it.
+    if lone := result.SharedFunctionalGroupsSequence[0].pop("SegmentIdentificationSequence", None):
+        result.PerFrameFunctionalGroupsSequence[0].add(lone)
     result.PatientOrientation = view.header.PatientOrientation
     result.SegmentsOverlap = "YES" if len(segments) > 1 else "NO"
     result.ImageComments = " ".join(filter(None, (NOTICE, view.caveat)))

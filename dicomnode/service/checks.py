@@ -94,7 +94,7 @@ def _tls(config: Config) -> str:
 
 
 def _port(config: Config, host: str, port: int) -> str:
-    if config.node.data_dir.is_dir() and is_served(config.node.data_dir):
+    if is_served(config.node.data_dir):
         socket.create_connection((host, port), timeout=5).close()
         return f"{host}:{port} is served by the running node"
     transport.listening_socket(host, port).close()

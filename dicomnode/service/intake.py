@@ -87,7 +87,7 @@ class Intake:
                 study = session.get(Study, study_id)
                 if study and study.state == "open" and (reason := self._why_complete(study)):
                     study.state = "closing"
-                    record(session, study, "node", "closed", reason)
+                    record(session, study, "node", "closed", f"the study: {reason}")
                     closing.advance(session, study)
             self.wake()
 
@@ -131,7 +131,7 @@ class Intake:
         # Not every archive names who asked for a C-MOVE, so what arrives while it runs counts as pulled too.
         pulls = select(Pull).filter_by(study_uid=study_uid).order_by(Pull.id.desc())
         is_ours = (fetched_by or "").strip() == self.config().node.ae_title
-        if pull := session.scalar(pulls if is_ours else pulls.filter_by(state="fetching")):
+        if pull := session.scalar(pulls if is_ours else pulls.filter_by(state="fetching", peer=transfer.actor)):
             return Origin(transfer.actor, transfer.peer, is_trial=not pull.send_results, is_background=True)
         return Origin(transfer.actor, transfer.peer, is_trial=False)
 

@@ -146,7 +146,7 @@ class Node:
                 log.error("keeping the peers as they were: %s", error)
 
     def _keep_house(self) -> None:
-        outbox.give_up_on_refused(self.ledger, self.config)
+        outbox.refuse_for_removed_peers(self.ledger, self.config)
         retention.purge_old(self.ledger, self.config.node)
         retention.make_room(self.ledger, lambda: self.intake.free_mb() >= 2 * self.config.node.min_free_mb)
 

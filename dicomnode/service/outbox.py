@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from dicomnode.config import Config, NodeSettings, Peer
 from dicomnode.kinds import SOP_CLASSES
@@ -59,18 +60,18 @@ def settle(ledger: Ledger, node: NodeSettings, parcel: Parcel, answer: Answer, t
             if was_cancelled:
                 record(session, study, "node", "had sent", outdated(delivery))
             if transaction_uid and not was_cancelled:
-                if delivery.state == "committing":
-                    delivery.error = "the peer has not reported on storage commitment"
-                    delivery.refused_since = delivery.refused_since or now
+                was_asked = delivery.state == "committing"
                 delivery.state, delivery.transaction_uid = "committing", transaction_uid
                 delivery.due_at = now + _COMMITMENT_TIMEOUTS * node.timeout_seconds
+                if was_asked:
+                    _note_refusal(session, delivery, node, "the peer has not reported on storage commitment")
             else:
                 delivery.state, delivery.ended_at, delivery.error = "delivered", now, None
         elif delivery.state in OWED:
             if delivery.error != answer.detail:
                 record(session, study, delivery.peer, "did not take", f"{delivery.result.kind}: {answer.detail}")
             status.error_at, status.error = now, answer.detail
-            _postpone(delivery, node, answer)
+            _postpone(session, delivery, node, answer)
 
 
 def apply_commitment(ledger: Ledger, node: NodeSettings, report: CommitmentReport) -> None:
@@ -79,26 +80,19 @@ def apply_commitment(ledger: Ledger, node: NodeSettings, report: CommitmentRepor
         for delivery in session.scalars(asked).all():
             result = delivery.result
             if result.sop_uid in report.failed:
-                _postpone(delivery, node, Answer("refused", "the peer did not commit to storing it"))
+                _postpone(session, delivery, node, Answer("refused", "the peer did not commit to storing it"))
                 record(session, result.study, report.peer, "did not commit to", result.kind)
             elif result.sop_uid in report.committed:
                 delivery.state, delivery.ended_at, delivery.error = "delivered", time.time(), None
                 record(session, result.study, report.peer, "committed to", result.kind)
 
 
-def give_up_on_refused(ledger: Ledger, config: Config) -> None:
-    """A peer that is merely down or busy is waited for without limit."""
-    now, receivers = time.time(), [peer.ae_title for peer in config.peers if peer.can_receive]
-    owed = select(Delivery).where(Delivery.state.in_(OWED))
+def refuse_for_removed_peers(ledger: Ledger, config: Config) -> None:
+    receivers = [peer.ae_title for peer in config.peers if peer.can_receive]
+    orphaned = select(Delivery).where(Delivery.state.in_(OWED), Delivery.peer.not_in(receivers))
     with ledger.write() as session:
-        for delivery in session.scalars(owed.where(Delivery.peer.not_in(receivers), Delivery.refused_since.is_(None))):
-            delivery.refused_since, delivery.error = now, "the peer is no longer configured to receive"
-        for delivery in session.scalars(
-            owed.where(Delivery.refused_since < now - config.node.undeliverable_after_days * DAY)
-        ).all():
-            delivery.state, delivery.ended_at = "undeliverable", now
-            detail = f"{delivery.result.kind} for {delivery.peer}: {delivery.error}"
-            record(session, delivery.result.study, "node", "gave up on", detail)
+        for delivery in session.scalars(orphaned).all():
+            _note_refusal(session, delivery, config.node, "the peer is no longer configured to receive")
 
 
 def restart_deliveries(ledger: Ledger, peers: Iterable[Peer]) -> None:
@@ -114,8 +108,21 @@ def restart_deliveries(ledger: Ledger, peers: Iterable[Peer]) -> None:
                 record(session, delivery.result.study, "node", "cancelled", f"{kind}: not in {delivery.peer}'s outputs")
 
 
-def _postpone(delivery: Delivery, node: NodeSettings, answer: Answer) -> None:
+def _postpone(session: Session, delivery: Delivery, node: NodeSettings, answer: Answer) -> None:
     delivery.attempts += 1
     delivery.state, delivery.error = "waiting", answer.detail
     delivery.due_at = time.time() + back_off(delivery.attempts, node)
-    delivery.refused_since = (delivery.refused_since or time.time()) if answer.outcome == "refused" else None
+    if answer.outcome == "refused":
+        _note_refusal(session, delivery, node, answer.detail)
+    else:
+        delivery.refused_since = None
+
+
+def _note_refusal(session: Session, delivery: Delivery, node: NodeSettings, reason: str) -> None:
+    """Only a refusal ends the waiting, so a peer that is merely down or busy is waited for without limit."""
+    now = time.time()
+    delivery.error, delivery.refused_since = reason, delivery.refused_since or now
+    if now - delivery.refused_since > node.undeliverable_after_days * DAY:
+        delivery.state, delivery.ended_at = "undeliverable", now
+        detail = f"{delivery.result.kind} for {delivery.peer}: {reason}"
+        record(session, delivery.result.study, "node", "gave up on", detail)

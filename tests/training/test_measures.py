@@ -55,7 +55,7 @@ def test_calibration_recovers_the_odds_and_meets_the_rates(seed):
     rng = np.random.default_rng(seed)
     peaks = rng.uniform(0.05, 0.95, 3000)
     outcomes = [
-        outcome("A", [0] * (rng.random() < peak**2 / (peak**2 + (1 - peak) ** 2)), [(0, peak)]) for peak in peaks
+        outcome("A", [0] * int(rng.random() < peak**2 / (peak**2 + (1 - peak) ** 2)), [(0, peak)]) for peak in peaks
     ]
     scoring = set_thresholds(outcomes, fit_certainty(outcomes, Scoring()))
     assert (scoring.slope, scoring.offset) == pytest.approx((2, 0), abs=0.2)

@@ -33,7 +33,7 @@ def history(folder, task):
 
 
 def test_the_lesion_papers_recipe_learns_at_a_reduced_width(table, tmp_path):
-    runs.train(narrow("lesion", epochs=40, batches=((2, 136),)), read_cases(table), tmp_path, "cpu")
+    runs.train(narrow("lesion", epochs=40, learning_rate=0.05, batches=((2, 136),)), read_cases(table), tmp_path, "cpu")
     epochs = history(tmp_path, "lesion")
     assert epochs[-1]["val loss"] < epochs[0]["val loss"] / 2
     assert epochs[-1]["val mean sensitivity"] == 1
