@@ -77,6 +77,7 @@ def file_object(
             earlier_pixels = image.pixel_digest
         else:
             closing.replace(session, image, "it was sent again with other pixels or a corrected header")
+            closing.reopen(image.study)  # another patient's study may have been waiting for this image
     if not reason:
         state = "held" if received.for_processing and not earlier_pixels else "queued"
     image = Image(

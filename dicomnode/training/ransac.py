@@ -12,9 +12,9 @@ from dicomnode.detection.preprocessing import crop_breast
 _SPACING_MM = 0.8
 _BLUR_PIXELS = 1.5
 _SEARCHED = (0.6, 0.8)  # of the breast's height and depth
-_STRONGEST = 0.3  # of the edges
+_STRONGEST = 0.6  # of the edges
 _ANGLE_DEGREES = (2, 55)  # between the muscle's edge and the chest wall
-_TOLERANCE_PIXELS = 1.5
+_TOLERANCE_PIXELS = 1.0
 _LARGEST_BEND = 0.004
 
 

@@ -76,6 +76,17 @@ def test_a_corrected_patient_takes_the_results_along(node, pacs):
     assert [result.PatientID for result in pacs.of(study[0])] == ["RIGHT"] * 6
 
 
+def test_a_correction_before_the_analysis_leaves_no_study_waiting(node, pacs):
+    study, [worker] = images.study(PatientID="WRONG"), node.workers()
+    worker.suspend()
+    node.send(study)
+    node.wait_until(study[0], "analysing")
+    node.send([changed(image, PatientID="RIGHT") for image in study])
+    worker.resume()
+    wait_for(lambda: node.api("status").json()["open_studies"] == 0)
+    assert {result.PatientID for result in pacs.await_results(study[0], 6)} == {"RIGHT"}
+
+
 def test_two_patients_under_one_study_uid_never_share_a_report(node, pacs):
     study = images.study()
     for image, patient in zip(study, "AABB", strict=True):
