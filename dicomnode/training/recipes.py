@@ -34,6 +34,8 @@ class Recipe:
     malignant_only: bool = False
     negatives: Literal["mined", "normals"] = "mined"
     average_weights: bool = False
+    flip_average: bool = False  # these two are for the finished model, and play no part in the fit
+    muscle_penalty: float = 0.0
     folds: int = 1
 
 
@@ -50,6 +52,8 @@ RECIPES: dict[tuple[Task, str], Recipe] = {
         schedule="cosine",
         loss="overlap",
         average_weights=True,
+        flip_average=True,
+        muscle_penalty=0.5,
     ),
     ("lesion", "paper"): Recipe(
         task="lesion",

@@ -8,7 +8,7 @@ import torch
 
 from dicomnode.detection.inference import choose_device, load_network
 from dicomnode.detection.model_files import ModelFiles
-from dicomnode.detection.settings import ModelSettings
+from dicomnode.detection.settings import ModelSettings, Scoring
 from dicomnode.detection.unet import UNet
 from dicomnode.errors import UserError
 from dicomnode.training.calibration import calibrate_model
@@ -75,6 +75,8 @@ def _new_settings(recipe: Recipe, cases: list[Case]) -> ModelSettings:
         architecture=recipe.architecture,
         preprocessing=recipe.preprocessing.model_copy(update={"band_references": references}),
         input_size=recipe.input_size,
+        flip_average=recipe.flip_average,
+        scoring=Scoring(muscle_penalty=recipe.muscle_penalty),
     )
 
 

@@ -119,7 +119,7 @@ class Trainer:
         return cast(UNet, self.average.module) if self.recipe.average_weights else self.network
 
     def _predictor(self) -> Predictor:
-        return Predictor(self._best_network(), self.settings, self.device)
+        return Predictor(self._best_network(), self.settings.model_copy(update={"flip_average": False}), self.device)
 
     def _write_model(self) -> None:
         # Running variances can pass the range of half precision, so only the kernels are halved.

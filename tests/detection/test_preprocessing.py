@@ -58,6 +58,12 @@ def test_a_burned_in_label_is_left_out(pixels):
     assert preprocess(labelled, SPACING, SETTINGS).box == preprocess(pixels, SPACING, SETTINGS).box
 
 
+def test_fat_that_a_hard_window_left_nearly_black_is_still_breast(pixels):
+    inside = pixels > 0
+    windowed = np.where(inside, (pixels - np.percentile(pixels[inside], 20)).clip(0.01), 0).astype(np.float32)
+    assert preprocess(windowed, SPACING, SETTINGS).mask.sum() > 0.97 * preprocess(pixels, SPACING, SETTINGS).mask.sum()
+
+
 def test_the_papers_order_gives_a_like_image_from_0_to_1(pixels):
     paper = SETTINGS.model_copy(update={"normalise_before_resampling": True, "unit_range": True})
     ours, theirs = (preprocess(pixels, SPACING, settings).pixels for settings in (SETTINGS, paper))

@@ -21,7 +21,11 @@ def uids(datasets):
 
 
 def closing_reasons(node, image):
-    return [event["detail"].removeprefix("the study: ") for event in node.details(image)["timeline"] if event["action"] == "closed"]
+    return [
+        event["detail"].removeprefix("the study: ")
+        for event in node.details(image)["timeline"]
+        if event["action"] == "closed"
+    ]
 
 
 def test_a_study_comes_back_as_four_segmentations_and_two_reports(node, pacs):
