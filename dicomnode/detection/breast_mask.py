@@ -7,6 +7,7 @@ from dicomnode.detection.outlines import largest_contour
 from dicomnode.errors import NotAnalysable
 
 _LEVELS = (0.06, 0.008)  # of the grey range
+_FLAT_AIR = 0.001
 _MOST_GROWTH = 1.35
 _OPENING_MM = 7.0  # wider than lettering and film borders
 _SMALLEST_BREAST_MM2 = 500.0
@@ -20,12 +21,21 @@ def find_breast(pixels: np.ndarray, spacing_mm: float) -> np.ndarray:
     area = cv2.countNonZero(mask)
     if area * spacing_mm**2 < _SMALLEST_BREAST_MM2:
         raise NotAnalysable("no breast was found in the image")
-    # A hard window leaves fat nearly black. Where the low level takes in much more, it has reached fog or noise.
-    return with_dark_fat if cv2.countNonZero(with_dark_fat | mask) < _MOST_GROWTH * area else mask
+    # A hard window leaves fat nearly black. But the low level may also reach a film's fog, which has no skin line.
+    is_air = smooth <= air + _FLAT_AIR * (dense - air)
+    grew_little = cv2.countNonZero(with_dark_fat | mask) < _MOST_GROWTH * area
+    return with_dark_fat if grew_little or _ends_at_a_skin_line(with_dark_fat, is_air, spacing_mm) else mask
+
+
+def _ends_at_a_skin_line(mask: np.ndarray, is_air: np.ndarray, spacing_mm: float) -> bool:
+    """Pure air lies all around it, and it is no rectangle of film."""
+    _, _, width, height = cv2.boundingRect(mask)
+    around = cv2.dilate(mask, disc(3 / spacing_mm)) > cv2.dilate(mask, disc(1.2 / spacing_mm))
+    return bool(cv2.countNonZero(mask) < 0.85 * width * height and is_air[around].mean() > 0.9)
 
 
 def _largest_region(is_tissue: np.ndarray, spacing_mm: float) -> np.ndarray:
-    tissue = is_tissue.view(np.uint8)
+    tissue: np.ndarray = is_tissue.view(np.uint8)
     opened = cv2.morphologyEx(
         tissue, cv2.MORPH_OPEN, disc(_OPENING_MM / 2 / spacing_mm), borderType=cv2.BORDER_CONSTANT, borderValue=0
     )

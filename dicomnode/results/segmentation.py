@@ -59,7 +59,7 @@ def segmentation(exam: Exam, sop_uid: str) -> Dataset:
     )
     # highdicom shares a lone segment's number between frames, where many readers do not look for it.
     if lone := result.SharedFunctionalGroupsSequence[0].pop("SegmentIdentificationSequence", None):
-        result.PerFrameFunctionalGroupsSequence[0].add(lone)
+        result.PerFrameFunctionalGroupsSequence[0][lone.tag] = lone
     result.PatientOrientation = view.header.PatientOrientation
     result.SegmentsOverlap = "YES" if len(segments) > 1 else "NO"
     result.ImageComments = " ".join(filter(None, (NOTICE, view.caveat)))

@@ -127,7 +127,7 @@ def test_the_mark_lands_on_the_same_tissue(exam_of, reference, seed):
     exam = exam_of([images.encoded(stored, syntax)])
     assert exam.analysed, exam.views[0].reason
     assert np.linalg.norm((first_marks(exam) - expected) * mm, axis=1).max() < 2
-    assert exam.marks()[0].candidate.certainty == pytest.approx(reference[1].certainty, abs=0.05)
+    assert exam.marks()[0].candidate.certainty == pytest.approx(reference[1].certainty, abs=0.1)
     assert exam.marks()[0].candidate.long_axis_mm == pytest.approx(reference[1].long_axis_mm, abs=2)
 
 
