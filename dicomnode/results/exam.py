@@ -68,8 +68,13 @@ class Mark:
         return f"Candidate {self.number}"
 
     @property
+    def percent(self) -> str:
+        """Never rounded to nothing or to everything."""
+        return f"{min(max(self.candidate.certainty, 0.01), 0.99):.0%}"
+
+    @property
     def caption(self) -> str:
-        return f"{self.number}: {self.candidate.certainty:.0%}, {self.candidate.long_axis_mm:.0f} mm"
+        return f"{self.number}: {self.percent}, {self.candidate.long_axis_mm:.0f} mm"
 
     @property
     def tracking_id(self) -> str:

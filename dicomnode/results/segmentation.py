@@ -34,7 +34,7 @@ def segmentation(exam: Exam, sop_uid: str) -> Dataset:
         )
         segment.RecommendedDisplayCIELabValue = list(hd.color.CIELabColor.from_rgb(*_COLOURS[kind]).value)
         if mark:
-            segment.SegmentDescription = f"Certainty {mark.candidate.certainty:.0%}, {mark.candidate.long_axis_mm} mm"
+            segment.SegmentDescription = f"Certainty {mark.percent}, {mark.candidate.long_axis_mm} mm"
         segments.append(segment)
 
     # highdicom checks and copies every full-size mask several times, so it builds the header around 8 x 8 pixels.

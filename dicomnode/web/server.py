@@ -1,5 +1,6 @@
 """The web application, and the thread that serves it."""
 
+import socket
 import ssl
 import threading
 from collections.abc import Iterator
@@ -53,7 +54,9 @@ def serving(node: Node) -> Iterator[str]:
     except ssl.SSLError as error:
         raise UserError(f"[web] needs a PEM certificate and its unencrypted key: {error}") from error
     server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=([listening_socket(web.host, web.port)],), daemon=True)
+    listening = listening_socket(web.host, web.port)
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer's body waits 40 ms
+    thread = threading.Thread(target=server.run, args=([listening],), daemon=True)
     thread.start()
     try:
         yield f"{'https' if web.certificate else 'http'}://{web.host}:{web.port}"
