@@ -95,7 +95,8 @@ def _panel(exam: Exam, view: View) -> Image.Image:
         draw.polygon(picture.place(view.findings.muscle), outline=_MUSCLE, width=2)
     for mark in exam.marks(view):
         outline = picture.place(mark.candidate.outline)
-        draw.line([*outline, outline[0]], _MARK, 2)
+        for colour, width in (("black", 4), (_MARK, 2)):  # the dark edge shows on dense tissue
+            draw.line([*outline, outline[0]], colour, width, joint="curve")
         at = picture.caption_position(mark)
         draw.text(at, mark.caption, _MARK, _FONT, anchor="ma", stroke_width=2, stroke_fill="black")
     on_right = view.header.ImageLaterality == "L"
