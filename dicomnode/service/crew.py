@@ -52,8 +52,10 @@ class Crew:
             worker.stop()
 
     def _feed(self, worker: Worker) -> None:
-        self._start(worker)
+        has_started = self._start(worker)
         self._has_tried.release()
+        if not has_started:
+            self._stopping.wait(_PAUSE_SECONDS)  # the node may be exiting, and would strand a second process
         while not self._stopping.is_set():
             try:
                 if not worker.info and not self._start(worker):
