@@ -5,12 +5,14 @@ import logging
 import secrets
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
 from sqlalchemy import URL, create_engine, event
+from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from dicomnode.errors import UserError
@@ -69,6 +71,12 @@ class Ledger:
             (self.files / name).unlink(missing_ok=True)
         for message in session.info.get("messages", ()):
             log.info("%s", message)
+
+    def note_peer_error(self, ae_title: str, error: str) -> None:
+        """Skipped when the disk is full: the caller has logged the error too."""
+        with suppress(OperationalError), self.write() as session:
+            status = peer_status(session, ae_title)
+            status.error_at, status.error = time.time(), error
 
     def nudge(self) -> None:
         """Ask a running node to try its peers now."""

@@ -4,14 +4,12 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from pydicom import uid
-from sqlalchemy.exc import OperationalError
 
 from dicomnode.config import Config, Peer
 from dicomnode.errors import UserError
-from dicomnode.ledger.database import Ledger, peer_status
+from dicomnode.ledger.database import Ledger
 from dicomnode.logs import where
 from dicomnode.network.commitment import CommitmentReport
 from dicomnode.network.sending import Answer, DicomLink, Unreachable, dicom_link
@@ -99,6 +97,4 @@ class Courier(threading.Thread):
         seconds = outbox.back_off(self._failures, self.config().node)
         self._resting_until = time.monotonic() + seconds
         log.warning("cannot send to %s, next try in %g s: %s", self.title, seconds, reason)
-        with suppress(OperationalError), self.ledger.write() as session:
-            status = peer_status(session, self.title)
-            status.error_at, status.error = time.time(), reason
+        self.ledger.note_peer_error(self.title, reason)

@@ -137,13 +137,8 @@ class Intake:
 
     def _note_refusal(self, transfer: Transfer, receipt: Receipt) -> None:
         log.warning("refused an object from %s: %s", transfer.actor, receipt.comment)
-        try:
-            with self.ledger.write() as session:
-                if transfer.peer:
-                    status = peer_status(session, transfer.actor)
-                    status.error_at, status.error = time.time(), f"its object was refused: {receipt.comment}"
-        except OperationalError:
-            pass  # the disk is full, and the log has it
+        if transfer.peer:
+            self.ledger.note_peer_error(transfer.actor, f"its object was refused: {receipt.comment}")
 
 
 def sync_folder(folder: Path) -> None:
