@@ -3,7 +3,7 @@ TORCH ?= torch==2.13.0
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint benchmark chaos
+.PHONY: install demo test lint graphs benchmark chaos
 
 install: $(VENV)/installed
 
@@ -19,7 +19,11 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+graphs: $(VENV)/installed-dev
+	$(BIN)/python -m dicomnode.training.graphs
+
 benchmark: $(VENV)/installed-dev
+	$(BIN)/pip install --quiet --editable '.[benchmark]'
 	$(BIN)/python -m benchmarks.speed
 
 chaos: $(VENV)/installed-dev

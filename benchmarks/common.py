@@ -1,7 +1,13 @@
 import os
 import platform
+import threading
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
+
+HEADING = ("work", "ours", "against", "theirs", "ratio", "target")
 
 
 def machine():
@@ -14,6 +20,28 @@ def seconds(work, *arguments):
     started = time.perf_counter()
     work(*arguments)
     return time.perf_counter() - started
+
+
+@contextmanager
+def peak_megabytes(process):
+    """Yields a list that gets the peaks of the run's two halves, for the process and all below it."""
+    samples, peaks, done = [], [], threading.Event()
+
+    def sample():
+        while not done.wait(3):
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                samples.append(sum(each.memory_full_info().pss for each in family) >> 20)
+
+    threading.Thread(target=sample, daemon=True).start()
+    yield peaks
+    done.set()
+    peaks += [max(half, default=0) for half in (samples[: len(samples) // 2], samples[len(samples) // 2 :])]
+
+
+def row(work, ours, against, theirs, target=None):
+    verdict = f"{target:g}: {'met' if ours / theirs <= target else 'MISSED'}" if target else ""
+    return work, ours, against, theirs, ours / theirs, verdict
 
 
 def print_table(heading, rows):

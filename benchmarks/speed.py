@@ -2,34 +2,40 @@
 
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from itertools import chain
-from operator import call
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 import psutil
+import requests
 from pydicom import uid
 
-from benchmarks.common import machine, print_table, seconds
+from benchmarks import networks
+from benchmarks.common import HEADING, machine, peak_megabytes, print_table, row, seconds
 from dicomnode.demo.study import synthetic_study
 from dicomnode.ledger.schema import Delivery
 from dicomnode.reading.decoders import stored_pixels
+from dicomnode.workers.pool import usable_cores
 from tests.harness import images
 from tests.harness.node import Node, peer
 from tests.harness.pacs import Orthanc
 from tests.harness.ports import free_port
-from tests.harness.programs import dicomnode, run, server, wait_for
+from tests.harness.programs import DICOMNODE, dicomnode, run, server, wait_for
 
 USUAL = (4096, 3328)
+TOKEN = "for-this-benchmark-only"
 STUDIES = 5
-BACKLOG = 40
+SMALL = (2294, 1914)
+BACKLOG = 100
+ANALYSED = 250
 COMPRESSED = {
     "lossless JPEG": (uid.JPEGLosslessSV1, "-xs"),
     "JPEG-LS": (uid.JPEGLSLossless, "-xt"),
@@ -60,7 +66,9 @@ class Bench(ExitStack):
         self.enter_context(server("storescp", "-od", self.returned, self.archive_port, port=self.archive_port))
         self.orthanc = self.enter_context(Orthanc(self.folder / "orthanc").running())
         self.node = Node(
-            self.folder / "node", [peer(self.archive_port)], analysis={"workers": len(os.sched_getaffinity(0))}
+            self.folder / "node",
+            [peer(self.archive_port, token=TOKEN)],
+            analysis={"workers": usable_cores(), "device": "auto"},
         )
         self.node.settings["node"]["quiet_seconds"] = 30
         self.node.set_peers(self.node.peers)
@@ -129,77 +137,82 @@ class Bench(ExitStack):
         return np.median(times, axis=0).tolist()
 
     def backlog(self):
+        """Seconds a study, and the node's peak memory in each half of the run."""
         studies = [self.study(index) for index in range(BACKLOG)]
-        with ThreadPoolExecutor(8) as senders:
+        with ThreadPoolExecutor(8) as senders, peak_megabytes(self.node.process) as peaks:
             send_all = lambda: list(senders.map(lambda files: self.store(self.node.port, files), studies))  # noqa: E731
             each = self.until_delivered(6 * BACKLOG, send_all) / BACKLOG
-        processes = [self.node.process, *self.node.process.children()]
-        return each, sum(psutil.Process(process.pid).memory_full_info().pss for process in processes) / 2**20
+        shutil.rmtree(self.folder / "studies")
+        return each, peaks
 
+    def analyze(self, count, shape):
+        for index in range(count):
+            self.study(index, shape)
+        os.sync()
+        command = [*DICOMNODE, "analyze", self.folder / "studies", "--out", self.folder / "analysed"]
+        with psutil.Popen(command, stdout=subprocess.DEVNULL) as process, peak_megabytes(process) as peaks:
+            each = seconds(process.wait) / count
+        assert process.returncode == 0
+        shutil.rmtree(self.folder / "studies")
+        return each, peaks
 
-def row(work, ours, against, theirs):
-    return work, ours, against, theirs, ours / theirs
+    def web_round_trip(self):
+        """STOW-RS in, DICOM out."""
+        parts = (
+            b"--b\r\nContent-Type: application/dicom\r\n\r\n" + path.read_bytes() + b"\r\n" for path in self.study(0)
+        )
+        kind = 'multipart/related; type="application/dicom"; boundary=b'
+        headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": kind}
+        post = partial(
+            requests.post, f"{self.node.url}/dicom-web/studies", b"".join([*parts, b"--b--"]), headers=headers
+        )
+        shutil.rmtree(self.folder / "studies")
+        return self.until_delivered(6, post)
 
 
 def round_trip_rows(bench):
     bench.round_trips(studies=1)
     usual, orthanc = bench.round_trips()
-    yield row("Round trip, 3328 x 4096", usual, "Orthanc storing", orthanc)
+    yield row("Round trip, 3328 x 4096", usual, "Orthanc storing", orthanc, 1.5)
     ours, orthanc, storescp = bench.receiving()
-    yield row("Receiving, with fsync", ours, "Orthanc", orthanc)
+    yield row("Receiving, with fsync", ours, "Orthanc", orthanc, 0.5)
     yield row("Receiving, with fsync", ours, "storescp, no fsync", storescp)
+    for command in (["--help"], ["status", "--config", bench.node.config]):
+        yield row(f"`{command[0]}`", median(seconds(dicomnode, *command) for _ in range(5)), "the goal", 0.5, 1)
     if "--quick" in sys.argv:
         return
-    for shape in ((2294, 1914), (5355, 4915)):
-        ours, theirs = bench.round_trips(shape, studies=3)
-        yield row(f"Round trip, {shape[1]} x {shape[0]}", ours, "Orthanc storing", theirs)
+    by_shape = {shape: bench.round_trips(shape, studies=3) for shape in (SMALL, (5355, 4915))}
+    for (rows, columns), (ours, theirs) in by_shape.items():
+        yield row(f"Round trip, {columns} x {rows}", ours, "Orthanc storing", theirs)
     for name, (syntax, option) in COMPRESSED.items():
-        decoding = sum(seconds(stored_pixels, image) for image in drawn(USUAL, 0, syntax)) / len(
-            os.sched_getaffinity(0)
-        )
+        decoding = sum(seconds(stored_pixels, image) for image in drawn(USUAL, 0, syntax)) / usable_cores()
         ours, _ = bench.round_trips(USUAL, syntax, [option], studies=3)
-        yield row(f"Round trip, {name}", ours, "uncompressed + 1.2 x decoding", usual + 1.2 * decoding)
-    each, megabytes = bench.backlog()
-    yield row(f"A study in a backlog of {BACKLOG} from 8 senders ({megabytes:.0f} MB in all)", each, "one study", usual)
-    analysed = seconds(dicomnode, "analyze", bench.folder / "studies", "--out", bench.folder / "analysed") / BACKLOG
-    yield row(f"A study in `analyze` of {BACKLOG}, with pictures", analysed, "one study", usual)
-    for output, count in (("cad_sr", 1), ("seg", 4), ("gsps", 1), ("capture", 1)):
+        yield row(f"Round trip, {name}", ours, "uncompressed + 1.2 x decoding", usual + 1.2 * decoding, 1)
+    yield row("Round trip, in by STOW-RS", median(bench.web_round_trip() for _ in range(3)), "in by C-STORE", usual)
+
+    before = sum(bench.node.process.cpu_times()[:2])
+    each, peaks = bench.backlog()
+    own = (sum(bench.node.process.cpu_times()[:2]) - before) / BACKLOG
+    yield row(f"A study in a backlog of {BACKLOG} from 8 senders", each, "one study", usual, 1)
+    yield row("Its CPU time in the node's own process", own, "that of all cores", each * usable_cores())
+    yield from memory_rows(peaks)
+    (one, _), (each, peaks) = bench.analyze(1, SMALL), bench.analyze(ANALYSED, SMALL)
+    yield row(f"A study in `analyze` of {4 * ANALYSED:,} images, 1914 x 2294", each, "one study", one, 1)
+    yield row("The same", each, "one study's round trip", by_shape[SMALL][0])
+    yield from memory_rows(peaks)
+
+    for output, count in (("cad_sr", 1), ("measurement_sr", 1), ("seg", 4), ("gsps", 1), ("capture", 1)):
         bench.node.apply_peers([peer(bench.archive_port, outputs=[output])])
-        yield row(
-            f"Round trip, `{output}` alone", bench.round_trips(results=count, studies=3)[0], "default outputs", usual
-        )
-    for command in (["--help"], ["status", "--config", bench.node.config]):
-        yield row(f"`{command[0]}`", median(seconds(dicomnode, *command) for _ in range(5)), "the goal", 0.5)
+        ours, _ = bench.round_trips(results=count, studies=3)
+        yield row(f"Round trip, `{output}` alone", ours, "default outputs", usual)
 
 
-def network_row():
-    import torch
-
-    from dicomnode.detection.detector import Detector
-    from dicomnode.detection.inference import load_network
-    from dicomnode.detection.model_files import ModelFiles
-
-    torch.set_num_threads(1)
-    detector, breast = Detector(device="cpu"), np.zeros((512, 320), np.float32)
-    lesion, pectoral = (load_network(ModelFiles.read(None, task)).eval() for task in ("lesion", "pectoral"))
-
-    @torch.no_grad()
-    def plain():
-        for _ in range(1 + detector.lesion.settings.flip_average):
-            lesion(torch.zeros(1, 1, *breast.shape))
-        pectoral(torch.zeros(1, 1, *detector.pectoral.settings.input_size))
-
-    def ours():
-        detector.lesion.logits(breast), detector.pectoral.logits(breast)
-
-    times = np.median([[seconds(ours), seconds(plain)] for _ in range(9)], axis=0).tolist()
-    return row("Both networks, one core", times[0], "plain fp32 PyTorch", times[1])
+def memory_rows(peaks):
+    yield row("Its peak memory, MB", max(peaks), "the goal", 2000, 1)
+    yield row("Its peak memory in the second half, MB", peaks[1], "in the first", peaks[0], 1.1)
 
 
 if __name__ == "__main__":
     print(machine())
     with Bench() as running:
-        print_table(
-            ("work", "ours, s", "against", "theirs, s", "ratio"),
-            chain(round_trip_rows(running), map(call, [network_row])),
-        )
+        print_table(HEADING, chain(round_trip_rows(running), networks.rows()))

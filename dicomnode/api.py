@@ -14,11 +14,11 @@ from dicomnode.detection.findings import FALSE_MARKS_PER_IMAGE, Findings, Operat
 from dicomnode.errors import UserError
 from dicomnode.kinds import DEFAULT_OUTPUTS, SOP_CLASSES, Output
 from dicomnode.offline.studies import examine, find_files, survey
-from dicomnode.reading.mammogram import read_mammogram
 from dicomnode.results.build import build
 from dicomnode.results.exam import Exam
 from dicomnode.results.pictures import hanging
 from dicomnode.results.summary import summary
+from dicomnode.workers.tasks import analyse_with
 
 __all__ = ["Analyzer", "StudyResult", "UserError"]
 
@@ -56,9 +56,8 @@ class Analyzer:
         found = survey(find_files(map(Path, paths)))
         for path, reason in found.unreadable.items():
             raise UserError(f"cannot read {path}: {reason}")
-        version = self._detector.model_version
+        version = self._detector.models.version
         return [StudyResult(examine(views, self._detect, operating_point, version)) for views in found.studies]
 
     def _detect(self, path: Path) -> Findings:
-        mammogram = read_mammogram(path, self._detector.coarsest_input_mm)
-        return self._detector.detect(mammogram.pixels, mammogram.spacing, mammogram.is_mlo)
+        return analyse_with(self._detector.models, self._detector.find, path).findings

@@ -6,6 +6,7 @@ import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -43,6 +44,13 @@ def _host(host: str) -> str:
     elif not host.replace(".", "").replace("-", "").replace("_", "").isalnum():
         raise ValueError("this is no host name or address")
     return host
+
+
+def _scheduler(address: str) -> str:
+    parts = urlsplit(address.strip())
+    if parts.scheme != "tls" or not parts.hostname or not parts.port:
+        raise ValueError("write the scheduler as tls://HOST:PORT; images never travel unencrypted")
+    return f"tls://{parts.netloc}"
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -107,6 +115,16 @@ class AnalysisSettings(Section):
     workers: Count | None = None
     time_limit_seconds: Positive = 120
     attempts: Count = 3
+    cluster: Annotated[str, AfterValidator(_scheduler)] | None = None
+    cluster_certificate: ExistingPath | None = None
+    cluster_private_key: ExistingPath | None = None
+    cluster_trusted: ExistingPath | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.cluster and not (self.cluster_certificate and self.cluster_private_key and self.cluster_trusted):
+            raise ValueError("a cluster needs cluster_certificate, cluster_private_key and cluster_trusted")
+        return self
 
 
 class TlsSettings(Section):

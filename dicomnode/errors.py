@@ -1,4 +1,4 @@
-"""The two kinds of trouble that are not bugs."""
+"""The kinds of trouble that are not bugs."""
 
 
 class UserError(Exception):
@@ -7,3 +7,7 @@ class UserError(Exception):
 
 class NotAnalysable(Exception):
     """An image cannot be analysed. The message is the reason that reports and admins see."""
+
+
+class Unavailable(Exception):
+    """The GPU or the cluster is out of reach. No image is to blame, so none spends an attempt."""

@@ -6,7 +6,7 @@ from typing import Annotated, get_args
 
 import typer
 
-from dicomnode.cli.common import AsJson, Device, Models, Point, print_json, say, validated
+from dicomnode.cli.common import AsJson, Models, Point, print_json, say, validated
 from dicomnode.kinds import DEFAULT_OUTPUTS, Output
 
 OutputName = StrEnum("OutputName", get_args(Output))  # type: ignore[misc]
@@ -22,24 +22,33 @@ def demo(out: Annotated[Path, typer.Option(help="Where the results go.")] = Path
 def analyze(
     paths: Annotated[list[Path], typer.Argument(help="DICOM files, or folders of them.")],
     out: Annotated[Path, typer.Option(help="Gets a folder for each study.")],
-    operating_point: Point = Point.balanced,
+    operating_point: Annotated[Point | None, typer.Option(help="By default, balanced.")] = None,
     output: Annotated[list[OutputName] | None, typer.Option(help="A kind of DICOM result; repeat for more.")] = None,
-    device: Device = "auto",
+    device: Annotated[str | None, typer.Option(help="auto (the default), cpu, cuda, cuda:1, ...")] = None,
     models: Models = None,
+    workers: Annotated[int | None, typer.Option(help="By default one for each core, up to 8.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(help="Take the defaults, or a cluster, from its analysis table.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Analyse files, and write DICOM results, JSON and overlay pictures."""
     from rich.console import Console
     from rich.progress import Progress
 
-    from dicomnode.config import AnalysisSettings
-    from dicomnode.errors import UserError
+    from dicomnode.config import AnalysisSettings, load_config
+    from dicomnode.errors import Unavailable, UserError
     from dicomnode.offline.batch import Batch
     from dicomnode.offline.studies import find_files, survey
     from dicomnode.results.exam import NOTICE
-    from dicomnode.service.worker_tasks import TaskFailed
+    from dicomnode.workers.process import TaskFailed
 
-    settings = validated(AnalysisSettings, device=device, models=models, operating_point=operating_point.value)
+    point = operating_point and operating_point.value
+    options = {"device": device, "models": models, "workers": workers, "operating_point": point}
+    defaults = load_config(config).analysis.model_dump(exclude_none=True) if config else {}
+    settings = validated(
+        AnalysisSettings, **defaults | {key: each for key, each in options.items() if each is not None}
+    )
     kinds = list(dict.fromkeys(each.value for each in output)) if output else DEFAULT_OUTPUTS
     reports, analysed, failed = [], 0, 0
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
@@ -53,7 +62,7 @@ def analyze(
                     failed += sum(view.state == "failed" for view in views)
                     reports.append({"folder": str(folder), "statements": exam.statements()[:-1]})
                     progress.advance(bar, len(views))
-        except TaskFailed as error:
+        except (TaskFailed, Unavailable) as error:
             raise UserError(f"a worker failed: {error}") from error
     skipped, unreadable = ({str(path): why for path, why in each.items()} for each in (found.skipped, found.unreadable))
     if as_json:

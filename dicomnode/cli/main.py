@@ -1,5 +1,6 @@
 """The `dicomnode` command."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -46,3 +47,5 @@ def main() -> None:
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # or Python spends a tenth of a second on collecting what the exit frees anyway

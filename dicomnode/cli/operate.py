@@ -1,5 +1,6 @@
 """Running a node and seeing to its queue."""
 
+import gc
 import os
 import signal
 import threading
@@ -40,6 +41,8 @@ def serve(config: ConfigPath = DEFAULT_CONFIG) -> None:
 
 def status(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """Show readiness, the queue and the peers. Exits with 1 if there is an alert."""
+    gc.disable()  # nearly all of its time is imports, which make no garbage
+
     from dicomnode.ledger import queries
 
     settings, ledger = open_ledger(config)

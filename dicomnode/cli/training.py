@@ -10,6 +10,7 @@ import typer
 
 from dicomnode.cli.common import AsJson, Device, Models, print_json, say
 from dicomnode.errors import UserError
+from dicomnode.tuning import tune_environment
 
 if TYPE_CHECKING:
     from dicomnode.training.table import Case
@@ -51,9 +52,9 @@ def train(
     """Fit a network on the train split, and choose its epoch and thresholds on val."""
     cases = _read_table(data)
 
-    from dicomnode.detection.model_files import ModelFiles
+    from dicomnode.detection.model_set import read_model_files
     from dicomnode.training import runs
-    from dicomnode.training.recipes import RECIPES, for_fine_tuning
+    from dicomnode.training.recipes import RECIPES, for_fine_tuning, with_epochs
 
     if (width and recipe != "paper") or (fine_tune and recipe == "paper") or (models and not fine_tune):
         raise UserError("--width goes with --recipe paper, --fine-tune with the default, and --models with --fine-tune")
@@ -62,8 +63,10 @@ def train(
     chosen = RECIPES[network.value, recipe.value]
     chosen = for_fine_tuning(chosen) if fine_tune else chosen
     architecture = chosen.architecture.model_copy(update={"width": width or chosen.architecture.width})
-    chosen = replace(chosen, epochs=epochs or chosen.epochs, folds=folds or chosen.folds, architecture=architecture)
-    runs.train(chosen, cases, out, device, ModelFiles.read(models, network.value) if fine_tune else None, seed)
+    chosen = replace(
+        with_epochs(chosen, epochs) if epochs else chosen, folds=folds or chosen.folds, architecture=architecture
+    )
+    runs.train(chosen, cases, out, device, read_model_files(models) if fine_tune else None, seed)
     say(f'To use it, set models = "{out.resolve()}" in [analysis], or pass --models.')
 
 
@@ -99,7 +102,7 @@ def evaluate(
     models: Models = None,
     paper_candidates: Annotated[bool, typer.Option("--paper-candidates", help="Use the lesion paper's rule.")] = False,
     stress: Annotated[bool, typer.Option("--stress", help="Repeat with other contrast, sharpness and noise.")] = False,
-    fp32: Annotated[bool, typer.Option("--fp32", help="Use full precision on any device.")] = False,
+    fp32: Annotated[bool, typer.Option("--fp32", help="Use PyTorch in full precision, not the fast path.")] = False,
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
@@ -118,7 +121,7 @@ def evaluate(
         tables = lesion_evaluation.evaluate(detector, cases, out, paper_candidates, stress)
     else:
         tables = pectoral_evaluation.evaluate(detector, cases, out)
-    figures, markdown = publish(tables, out / network.value, model_version=detector.model_version, split=split.value)
+    figures, markdown = publish(tables, out / network.value, model_version=detector.models.version, split=split.value)
     if as_json:
         print_json(figures)
     else:
@@ -128,6 +131,8 @@ def evaluate(
 def _read_table(path: Path) -> list["Case"]:
     if not all(map(importlib.util.find_spec, ("huggingface_hub", "matplotlib", "sklearn"))):
         raise UserError("this command needs the train extra: in a checkout, pip install '.[train]'")
+    tune_environment()
+
     from dicomnode.training.table import read_cases
 
     return read_cases(path)

@@ -7,12 +7,11 @@ from itertools import islice
 import cv2
 import numpy as np
 from scipy.spatial.distance import pdist
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from dicomnode.detection import outlines
-from dicomnode.detection.findings import FALSE_MARKS_PER_IMAGE, Candidate, Outline
+from dicomnode.detection.findings import Candidate, Outline
 from dicomnode.detection.preprocessing import Breast
-from dicomnode.detection.settings import Scoring
 
 CLUSTER_RADIUS_MM = 15.0
 MOST_CANDIDATES = 8
@@ -47,9 +46,16 @@ def find_candidates(logits: np.ndarray, breast: Breast, outline_level: float) ->
             continue
         outline = breast.to_image_mm(component_outline(probabilities[0], breast, row, column, outline_level))
         candidate = describe(outline, height, peak)
-        if all(math.dist(candidate.centre, stronger.centre) > CLUSTER_RADIUS_MM for stronger in candidates):
-            candidates.append(candidate)
+        candidates = without_repeats([*candidates, candidate])
     return candidates
+
+
+def without_repeats(strongest_first: list[Candidate]) -> list[Candidate]:
+    kept: list[Candidate] = []
+    for candidate in strongest_first:
+        if all(math.dist(candidate.centre, stronger.centre) > CLUSTER_RADIUS_MM for stronger in kept):
+            kept.append(candidate)
+    return kept
 
 
 def describe(outline: Outline, certainty: float, peak: tuple[float, float]) -> Candidate:
@@ -64,17 +70,6 @@ def describe(outline: Outline, certainty: float, peak: tuple[float, float]) -> C
         long_axis_mm=round(float(pdist(outline).max()), 1),
         area_mm2=round(moments["m00"], 1),
     )
-
-
-def score(candidates: list[Candidate], scoring: Scoring) -> list[Candidate]:
-    """Calibrate raw certainties, apply the muscle rule and assign operating points."""
-    scored = []
-    for candidate in candidates:
-        log_odds = scoring.slope * logit(min(candidate.certainty, 1 - 1e-7)) + scoring.offset
-        certainty = float(expit(log_odds - scoring.muscle_penalty * candidate.over_muscle))
-        reached = (point for point in FALSE_MARKS_PER_IMAGE if certainty > scoring.thresholds.get(point, 1.0))
-        scored.append(candidate.model_copy(update={"certainty": certainty, "strictest_point": next(reached, None)}))
-    return sorted(scored, key=lambda candidate: -candidate.certainty)
 
 
 def component_outline(probability: np.ndarray, breast: Breast, row: int, column: int, level: float) -> np.ndarray:

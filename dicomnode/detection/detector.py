@@ -1,4 +1,4 @@
-"""Both networks and everything around them: the one path that every command takes."""
+"""The networks and everything around them: the one path that every command takes."""
 
 from pathlib import Path
 
@@ -6,44 +6,54 @@ import numpy as np
 import torch
 
 from dicomnode.detection import outlines
-from dicomnode.detection.candidates import find_candidates, score
+from dicomnode.detection.batching import BatchingEngine
+from dicomnode.detection.candidates import find_candidates
+from dicomnode.detection.devices import choose_device, fastest_precision
 from dicomnode.detection.findings import Findings, Outline, Spacing
-from dicomnode.detection.inference import Predictor, choose_device, load_network
-from dicomnode.detection.model_files import ModelFiles, model_version
+from dicomnode.detection.inference import Engine, Predictor
+from dicomnode.detection.model_files import ModelFiles
+from dicomnode.detection.model_set import ModelSet, Prepared, read_model_files
 from dicomnode.detection.muscle import find_muscle
-from dicomnode.detection.preprocessing import Breast, preprocess
+from dicomnode.detection.onnx_engine import OnnxEngine, graph_path
+from dicomnode.detection.preprocessing import Breast
+from dicomnode.detection.scoring import score
+from dicomnode.detection.second_look import SIDE, look_again
+from dicomnode.detection.torch_engine import TorchEngine, load_network
 
 
 class Detector:
+    """Several threads may detect at once. On a GPU, their images then share batches."""
+
     def __init__(self, models: Path | None = None, device: str = "auto", precision: torch.dtype | None = None) -> None:
         self.device = choose_device(device)
-        self.lesion, self.pectoral = (
-            Predictor(load_network(files), files.settings, self.device, precision)
-            for files in (ModelFiles.read(models, "lesion"), ModelFiles.read(models, "pectoral"))
-        )
-        self.model_version = model_version(self.lesion.settings, self.pectoral.settings)
+        files = read_model_files(models)
+        self.models = ModelSet.of(files)
+        self.predictors = {
+            task: Predictor(_engine(each, self.device, precision), each.settings) for task, each in files.items()
+        }
+        self.scoring = self.models.settings["lesion"].scoring
 
     @property
-    def coarsest_input_mm(self) -> float:
-        """How far a caller may reduce an image first."""
-        settings = [each.settings.preprocessing for each in (self.lesion, self.pectoral)]
-        return min(0.0 if each.normalise_before_resampling else 0.75 * each.spacing_mm for each in settings)
+    def description(self) -> str:
+        return f"{self.device} ({self.predictors['lesion'].engine.name})"
 
     def warm_up(self) -> None:
-        for predictor in (self.lesion, self.pectoral):
-            predictor.logits(np.zeros((512, 320), np.float32))
+        for task, predictor in self.predictors.items():
+            predictor.logits(np.zeros((SIDE, SIDE) if task == "second-look" else (512, 320), np.float32))
 
     def detect(self, pixels: np.ndarray, spacing: Spacing, is_mlo: bool) -> Findings:
-        """Pixels are bright where dense, with the chest wall on the left or the right."""
-        findings = self.detect_unscored(pixels, spacing, is_mlo)
-        return findings.model_copy(update={"candidates": score(findings.candidates, self.lesion.settings.scoring)})
+        return self.find(self.models.prepare(pixels, spacing, is_mlo))
 
-    def detect_unscored(self, pixels: np.ndarray, spacing: Spacing, is_mlo: bool) -> Findings:
-        settings = self.lesion.settings
-        breast = preprocess(pixels, spacing, settings.preprocessing)
-        shares_input = self.pectoral.settings.preprocessing == settings.preprocessing
-        muscle = self.find_muscle(pixels, spacing, breast if shares_input else None) if is_mlo else None
-        candidates = find_candidates(self.lesion.logits(breast.pixels), breast, settings.scoring.outline_level)
+    def find(self, prepared: Prepared) -> Findings:
+        return score(self.find_unscored(prepared), self.scoring)
+
+    def find_unscored(self, prepared: Prepared) -> Findings:
+        breast = prepared.for_lesions
+        muscle = self.find_muscle(prepared.for_muscle) if prepared.for_muscle else None
+        logits = self.predictors["lesion"].logits(breast.pixels)
+        candidates = find_candidates(logits, breast, self.scoring.outline_level)
+        if second := self.predictors.get("second-look"):
+            candidates = look_again(candidates, logits[0], breast, second, self.scoring.second_look_share)
         for candidate in candidates:
             candidate.over_muscle = muscle is not None and outlines.contains(muscle, candidate.centre)
         skin_line = outlines.trace(breast.mask, 0.5, zoom=1, tolerance=1.0)
@@ -53,9 +63,18 @@ class Detector:
             muscle=muscle,
             chest_wall_on_left=not breast.mirrored,
             candidates=candidates,
-            model_version=self.model_version,
+            model_version=self.models.version,
         )
 
-    def find_muscle(self, pixels: np.ndarray, spacing: Spacing, breast: Breast | None = None) -> Outline | None:
-        breast = breast or preprocess(pixels, spacing, self.pectoral.settings.preprocessing)
-        return find_muscle(self.pectoral.logits(breast.pixels), breast)
+    def find_muscle(self, breast: Breast) -> Outline | None:
+        return find_muscle(self.predictors["pectoral"].logits(breast.pixels), breast)
+
+
+def _engine(files: ModelFiles, device: torch.device, precision: torch.dtype | None) -> Engine:
+    """The fastest one or, if a precision is asked for, PyTorch."""
+    network, graph = load_network(files), graph_path(files.settings.architecture)
+    if device.type == "cuda":
+        return BatchingEngine(TorchEngine(network, device, precision), shapes_vary=not files.settings.input_size)
+    if not precision and fastest_precision(device) == torch.float32 and graph.exists():
+        return OnnxEngine(network, graph)
+    return TorchEngine(network, device, precision)

@@ -79,6 +79,37 @@ def efficientnet() -> tuple[list[nn.Module], list[int]]:
     return [nn.Sequential(*stage) for stage in stages], [32, 48, 112, 192]
 
 
+class ChannelNorm(nn.LayerNorm):
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, eps=1e-6)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+def convnext() -> tuple[list[nn.Module], list[int]]:
+    """ConvNeXt-Atto (Liu et al. 2022) on one channel, at strides 4 to 32."""
+    widths = [40, 80, 160, 320]
+    entries: list[list[nn.Module]] = [[nn.Conv2d(1, widths[0], 4, 4), ChannelNorm(widths[0])]]
+    entries += [[ChannelNorm(width // 2), nn.Conv2d(width // 2, width, 2, 2)] for width in widths[1:]]
+    stages: list[nn.Module] = [
+        nn.Sequential(*entry, *(_convnext_block(width) for _ in range(depth)))
+        for entry, width, depth in zip(entries, widths, (2, 2, 6, 2), strict=True)
+    ]
+    stages[-1].add_module("norm", ChannelNorm(widths[-1]))
+    return stages, widths
+
+
+def _convnext_block(width: int) -> nn.Module:
+    return Residual(
+        nn.Conv2d(width, width, 7, padding=3, groups=width),
+        ChannelNorm(width),
+        nn.Conv2d(width, 4 * width, 1),
+        nn.GELU(),
+        nn.Conv2d(4 * width, width, 1),
+    )
+
+
 def plain(width: int) -> tuple[list[nn.Module], list[int]]:
     """The original U-Net's contracting path with batch norm, at strides 1 to 16."""
     widths = [width * 2**level for level in range(5)]

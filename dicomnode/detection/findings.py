@@ -14,6 +14,7 @@ FALSE_MARKS_PER_IMAGE: dict[OperatingPoint, float] = {"specific": 0.25, "balance
 
 class Candidate(BaseModel):
     certainty: float  # 0 to 1: that this is a soft-tissue lesion, not that it is a cancer
+    certainty_alone: float | None = None  # before the breast's other view had a say
     centre: Point
     outline: Outline
     long_axis_mm: float
@@ -28,12 +29,21 @@ class Candidate(BaseModel):
         )
 
 
+class PairingRule(BaseModel):
+    """Travels with the findings, since the other view may come later, when other models are loaded."""
+
+    weight: float
+    neutral_support: float
+    thresholds: dict[OperatingPoint, float]
+
+
 class Findings(BaseModel):
     breast: Outline
     muscle: Outline | None
     chest_wall_on_left: bool
     candidates: list[Candidate]  # most certain first
     model_version: str
+    pairing_rule: PairingRule | None = None
 
     def marks(self, point: OperatingPoint) -> list[Candidate]:
         return [candidate for candidate in self.candidates if candidate.is_marked_at(point)]

@@ -21,7 +21,8 @@ class ModelFiles:
         """A site's folder may hold one of the two models; the shipped one serves for the other."""
         if folder and not any((folder / f"{each}.json").is_file() for each in ("lesion", "pectoral")):
             raise UserError(f"{folder} holds neither lesion.json nor pectoral.json, so it is no model folder")
-        if not folder or not any(folder.glob(f"{task}.[js]*")):
+        model = "lesion" if task == "second-look" else task  # the two lesion networks are calibrated together
+        if not folder or not any(folder.glob(f"{model}.[js]*")):
             folder = SHIPPED_MODELS
         weights_path, settings_path = folder / f"{task}.safetensors", folder / f"{task}.json"
         try:
@@ -39,10 +40,3 @@ class ModelFiles:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{settings.task}.safetensors").write_bytes(self.weights)
         (folder / f"{settings.task}.json").write_text(settings.model_dump_json(indent=2) + "\n")
-
-
-def model_version(lesion: ModelSettings, pectoral: ModelSettings) -> str:
-    """Changes with either network's weights, settings or thresholds."""
-    return "+".join(
-        f"{each.task}-{hashlib.sha256(each.model_dump_json().encode()).hexdigest()[:8]}" for each in (lesion, pectoral)
-    )

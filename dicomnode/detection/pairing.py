@@ -1,6 +1,8 @@
 """Which candidates in the CC and MLO views of a breast are the same lesion."""
 
 import math
+from collections.abc import Iterable
+from typing import Protocol, TypeVar
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -11,6 +13,26 @@ from dicomnode.detection.findings import Candidate, Findings
 _DISTANCE_TOLERANCE_MM = 22.0
 _SIZE_TOLERANCE = math.log(2.2)
 _MLO_CHEST_WALL_DEGREES = 18.0
+
+
+class Projection(Protocol):
+    @property
+    def laterality(self) -> str | None: ...
+    @property
+    def view(self) -> str: ...
+
+
+P = TypeVar("P", bound=Projection)
+
+
+def can_be_paired(image: Projection) -> bool:
+    return bool(image.laterality) and image.view in ("CC", "MLO")
+
+
+def other_view(image: Projection, exam: Iterable[P]) -> P | None:
+    """The first MLO view of a CC view's breast, or the reverse."""
+    same_breast = (each for each in exam if each.laterality == image.laterality and can_be_paired(each))
+    return next((each for each in same_breast if {each.view, image.view} == {"CC", "MLO"}), None)
 
 
 def nipple(findings: Findings, is_mlo: bool) -> np.ndarray:

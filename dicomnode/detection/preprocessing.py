@@ -7,7 +7,7 @@ import numpy as np
 
 from dicomnode.detection import energy_bands
 from dicomnode.detection.breast_mask import find_breast, is_chest_wall_on_left
-from dicomnode.detection.findings import Outline, Spacing
+from dicomnode.detection.findings import Outline, Point, Spacing
 from dicomnode.detection.resampling import resample, resize
 from dicomnode.detection.settings import Preprocessing
 
@@ -33,6 +33,11 @@ class Breast:
         x = columns.stop - points[:, 0] if self.mirrored else columns.start + points[:, 0]
         millimetres = np.column_stack([x, rows.start + points[:, 1]]) * self.spacing[::-1]
         return [(x, y) for x, y in millimetres.round(2).tolist()]
+
+    def from_image_mm(self, point: Point) -> Point:
+        rows, columns = self.box
+        x, y = point[0] / self.spacing[1], point[1] / self.spacing[0]
+        return columns.stop - x if self.mirrored else x - columns.start, y - rows.start
 
 
 def crop_breast(pixels: np.ndarray, spacing: Spacing, spacing_mm: float) -> Breast:

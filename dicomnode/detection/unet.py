@@ -16,7 +16,7 @@ class UNet(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         is_plain = architecture.encoder == "plain"
-        stages, skips = encoders.plain(architecture.width) if is_plain else encoders.efficientnet()
+        stages, skips = encoders.plain(architecture.width) if is_plain else getattr(encoders, architecture.encoder)()
         widths = skips[-2::-1] if is_plain else [96, 48, 32]
         block = encoders.double_convolution if is_plain else encoders.ConvBlock
         self.stride = 1 if is_plain else 4

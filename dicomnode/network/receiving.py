@@ -14,6 +14,7 @@ from dicomnode.reading.triage import MAMMOGRAM_CLASSES
 
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
 _HEADER_BYTES = 4 * 2**20  # kept of objects that are no mammograms
+_WRITE_BACK_BYTES = 2 * 2**20
 
 
 class Spool:
@@ -26,6 +27,7 @@ class Spool:
         self._limit = _HEADER_BYTES
         self._file: BinaryIO | None = None
         self._study_uid = ""
+        self._written_back = 0
 
     def write(self, data: bytes | memoryview) -> None:
         if self.problem or self.size > self._limit:
@@ -34,6 +36,7 @@ class Spool:
             self._file = self._file or self.path.open("xb")
             self.size += self._file.write(data)
             self._file.flush()
+            self._start_writing_back()
             if self.size > self._limit == _HEADER_BYTES and self.may_be_mammogram():
                 self._limit = LARGEST_MAMMOGRAM_BYTES
         except OSError as error:
@@ -62,6 +65,13 @@ class Spool:
         self.problem = self.problem or "the transfer has ended"
         if not keep:
             self.path.unlink(missing_ok=True)
+
+    def _start_writing_back(self) -> None:
+        """On this advice Linux starts to write new pages, and keeps them. Little is then left for the fsync."""
+        start, end = self._written_back, self.size - self.size % _WRITE_BACK_BYTES
+        if self._file and end > start and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self._file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
+            self._written_back = end
 
 
 @dataclass(eq=False)

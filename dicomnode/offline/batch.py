@@ -3,6 +3,7 @@
 import json
 import queue
 import re
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,14 +15,14 @@ from pydicom import uid
 
 from dicomnode.config import AnalysisSettings
 from dicomnode.detection.findings import Findings
-from dicomnode.errors import NotAnalysable
+from dicomnode.errors import NotAnalysable, Unavailable
 from dicomnode.kinds import Kind
 from dicomnode.offline.studies import ViewFile, examine
 from dicomnode.results.exam import Exam
 from dicomnode.results.summary import summary
-from dicomnode.service import worker_tasks
-from dicomnode.service.worker import Worker, make_workers
-from dicomnode.service.worker_tasks import TaskFailed
+from dicomnode.workers import tasks
+from dicomnode.workers.pool import Pool, Worker
+from dicomnode.workers.process import TaskFailed
 
 T = TypeVar("T")
 _OWN_FILE = re.compile(r"findings\.json|(cad_sr|measurement_sr|seg|gsps|capture)(-[\w-]+)?\.dcm|overlay-[\w-]+\.png")
@@ -31,7 +32,8 @@ class Batch(ExitStack):
     def __init__(self, settings: AnalysisSettings, kinds: Sequence[Kind], image_count: int) -> None:
         super().__init__()
         self.settings, self.kinds = settings, kinds
-        self._workers = make_workers(settings, most=image_count)
+        self._pool = Pool(settings, most=image_count or 1)
+        self._workers = self._pool.workers
         self._idle: queue.Queue[Worker] = queue.Queue()
 
     def run(self, studies: list[list[ViewFile]], out: Path) -> Iterator[tuple[list[ViewFile], Exam, Path]]:
@@ -39,8 +41,8 @@ class Batch(ExitStack):
         self._tasks, study_threads = (ThreadPoolExecutor(len(self._workers) + 1) for _ in range(2))
         for executor in (self._tasks, study_threads):
             self.callback(executor.shutdown, wait=False, cancel_futures=True)
+        self.callback(self._pool.stop)
         for worker in self._workers:
-            self.callback(worker.stop)
             self._idle.put(worker)
         self._model_version = [*self._tasks.map(Worker.start, self._workers)][-1].model_version
         folders = [out / name for name in _unique([views[0].description.study_uid for views in studies])]
@@ -52,16 +54,15 @@ class Batch(ExitStack):
         for stale in filter(lambda path: _OWN_FILE.fullmatch(path.name), folder.iterdir()):
             stale.unlink()
         names = _unique([view.name.replace(" ", "-") for view in exam.analysed])
-        tasks: list[tuple[Any, ...]] = [
-            (worker_tasks.write_overlay, exam, index, folder / f"overlay-{name}.png")
-            for index, name in enumerate(names)
+        writes: list[tuple[Any, ...]] = [
+            (tasks.write_overlay, exam, index, folder / f"overlay-{name}.png") for index, name in enumerate(names)
         ]
         for kind in self.kinds:
             for part in range(exam.parts(kind)):
                 name = f"seg-{names[part]}" if kind == "seg" else kind + (f"-{part + 1}" if part else "")
                 path = folder / f"{name}.dcm"
-                tasks.append((worker_tasks.write_result, kind, exam, uid.generate_uid(None), part, path))
-        list(self._tasks.map(lambda task: self._on_a_worker(*task), tasks))
+                writes.append((tasks.write_result, kind, exam, uid.generate_uid(None), part, path))
+        list(self._tasks.map(lambda task: self._on_a_worker(*task), writes))
         findings = summary(exam)
         for image, view in zip(findings["images"], exam.views, strict=True):
             image["file"] = str(view.path)
@@ -70,16 +71,23 @@ class Batch(ExitStack):
 
     def _analyse(self, path: Path) -> Findings:
         try:
-            return self._on_a_worker(worker_tasks.analyse, path).findings
+            return self._on_a_worker(tasks.analyse, path).findings
         except TaskFailed as error:
             raise NotAnalysable(str(error)) from error
 
     def _on_a_worker(self, task: Callable[..., T], *arguments: Any) -> T:
-        worker = self._idle.get()
+        """An outage of the GPU or the cluster is waited out for the time limit of one image."""
+        worker, deadline = self._idle.get(), time.monotonic() + self.settings.time_limit_seconds
         try:
-            if not worker.info:
-                worker.start()
-            return worker.run(task, *arguments)
+            while True:
+                try:
+                    if not worker.info:
+                        worker.start()
+                    return worker.run(task, *arguments)
+                except Unavailable:
+                    if time.monotonic() > deadline:
+                        raise
+                    time.sleep(1)
         finally:
             self._idle.put(worker)
 

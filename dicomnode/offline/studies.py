@@ -8,6 +8,8 @@ from typing import Any
 from pydicom.misc import is_dicom
 
 from dicomnode.detection.findings import Findings, OperatingPoint
+from dicomnode.detection.pairing import other_view
+from dicomnode.detection.scoring import with_other_view
 from dicomnode.errors import NotAnalysable, UserError
 from dicomnode.reading.description import Description, describe
 from dicomnode.reading.mammogram import read_mammogram
@@ -22,6 +24,14 @@ class ViewFile:
     state: State
     reason: str | None
     findings: Findings | None = None
+
+    @property
+    def laterality(self) -> str:
+        return self.description.laterality
+
+    @property
+    def view(self) -> str:
+        return self.description.view
 
     @property
     def for_processing(self) -> bool:
@@ -89,7 +99,13 @@ def examine(
 
     while queued := [view for view in views_to_report(views) if view.state == "queued"]:
         list(map_views(run, queued))
-    reported = [View(each.description.header, each.path, each.findings, each.reason) for each in views_to_report(views)]
+    analysed = [view for view in views_to_report(views) if view.findings]
+
+    def settled(view: ViewFile) -> Findings | None:
+        other = other_view(view, analysed)
+        return view.findings and with_other_view(view.findings, other.findings if other else None, view.view == "MLO")
+
+    reported = [View(each.description.header, each.path, settled(each), each.reason) for each in views_to_report(views)]
     return Exam(reported, point, model_version)
 
 

@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from dicomnode.config import Config, Peer, load_config
-from dicomnode.detection.model_files import ModelFiles, model_version
-from dicomnode.errors import UserError
+from dicomnode.detection.model_set import ModelSet
+from dicomnode.errors import Unavailable, UserError
 from dicomnode.ledger.database import Ledger
 from dicomnode.ledger.ownership import is_served
 from dicomnode.network import sending, stow_client, transport
@@ -39,8 +39,11 @@ def run_checks(path: Path) -> Iterator[CheckResult]:
     checks: list[tuple[str, Callable[[Config], str], str]] = [
         ("data folder", _data_folder, "free some space, or choose a data_dir that this user can write to"),
         ("weights", _weights, "install dicomnode again, or correct models in [analysis]"),
-        ("device", _device, 'install the GPU driver and a CUDA build of PyTorch, or set device = "cpu"'),
     ]
+    if config.analysis.cluster:
+        checks.append(("cluster", _cluster, "start the scheduler and its workers as in docs/scaling.md"))
+    else:
+        checks.append(("device", _device, 'install the GPU driver and a CUDA build of PyTorch, or set device = "cpu"'))
     if config.tls:
         checks.append(("TLS", _tls, "correct the files named in [tls]"))
         ports += [("TLS port", node.host, config.tls.port)] if config.tls.port else []
@@ -51,7 +54,7 @@ def run_checks(path: Path) -> Iterator[CheckResult]:
     for name, test, mend in checks:
         try:
             yield CheckResult(name, True, test(config))
-        except (UserError, Unreachable, OSError) as error:
+        except (UserError, Unavailable, Unreachable, OSError) as error:
             yield CheckResult(name, False, str(error), mend)
     if not config.peers:
         yield CheckResult("peers", False, "there are none, so nobody may send", "add a [[peers]] entry")
@@ -76,15 +79,20 @@ def _data_folder(config: Config) -> str:
 
 
 def _weights(config: Config) -> str:
-    lesion, pectoral = (ModelFiles.read(config.analysis.models, task).settings for task in ("lesion", "pectoral"))
-    return model_version(lesion, pectoral)
+    return ModelSet.read(config.analysis.models).version
 
 
 def _device(config: Config) -> str:
-    from dicomnode.detection.inference import choose_device, fastest_precision
+    from dicomnode.detection.devices import choose_device, fastest_precision
 
     device = choose_device(config.analysis.device)
     return f"{device}, {str(fastest_precision(device)).removeprefix('torch.')}"
+
+
+def _cluster(config: Config) -> str:
+    from dicomnode.workers.tasks import on_cluster
+
+    return on_cluster(config.analysis).describe()
 
 
 def _tls(config: Config) -> str:

@@ -57,5 +57,3 @@ def replace(session: Session, image: Image, reason: str) -> None:
     discard(session, image.file)
     image.state, image.reason, image.file, image.earlier_pixel_digest = "replaced", reason, None, None
     withdraw(session, study, {image.id})
-    if study.state == "closed":
-        reopen(study)

@@ -1,19 +1,20 @@
 """The workers of a running node, each fed by a thread of its own."""
 
 import logging
-import os
 import threading
 
 from sqlalchemy.exc import OperationalError
 
 from dicomnode.config import AnalysisSettings
-from dicomnode.errors import NotAnalysable, UserError
+from dicomnode.errors import NotAnalysable, Unavailable, UserError
 from dicomnode.ledger.database import Ledger
 from dicomnode.logs import where
 from dicomnode.service.jobs import Job, next_job
 from dicomnode.service.wakeup import Wakeup
-from dicomnode.service.worker import Worker, make_workers
-from dicomnode.service.worker_tasks import TaskFailed, WorkerInfo
+from dicomnode.workers import tasks
+from dicomnode.workers.pool import Pool, Worker
+from dicomnode.workers.process import TaskFailed
+from dicomnode.workers.tasks import WorkerInfo
 
 log = logging.getLogger(__name__)
 _PAUSE_SECONDS = 2.0
@@ -24,7 +25,8 @@ class Crew:
 
     def __init__(self, ledger: Ledger, settings: AnalysisSettings, jobs: Wakeup, deliveries: Wakeup) -> None:
         self.ledger, self.settings = ledger, settings
-        self.workers = make_workers(settings)
+        self._pool = Pool(settings)
+        self.workers = self._pool.workers
         self.problem: Exception | None = None  # why the last worker did not start
         self._jobs, self._deliveries = jobs, deliveries
         self._taken: set[Job] = set()
@@ -48,8 +50,7 @@ class Crew:
     def stop(self) -> None:
         self._stopping.set()
         self._jobs.ring()
-        for worker in self.workers:
-            worker.stop()
+        self._pool.stop()
 
     def _feed(self, worker: Worker) -> None:
         has_started = self._start(worker)
@@ -82,7 +83,7 @@ class Crew:
 
     def _work_or_wait(self, worker: Worker) -> None:
         rings = self._jobs.rings
-        if not self._is_alive(worker):
+        if not self._is_well(worker):
             return
         with self._taking, self.ledger.read() as session:
             if job := next_job(session, self._taken):
@@ -94,6 +95,8 @@ class Crew:
             job.run(self.ledger, worker)
         except NotAnalysable as error:
             job.fail(self.ledger, str(error), attempts=1)
+        except Unavailable as error:
+            log.warning("an image waits: %s", error)
         except TaskFailed as error:
             # If no new worker starts either, the machine was at fault and not the image.
             if self._start(worker):
@@ -104,9 +107,9 @@ class Crew:
         self._jobs.ring()
         self._deliveries.ring()
 
-    def _is_alive(self, worker: Worker) -> bool:
+    def _is_well(self, worker: Worker) -> bool:
         try:
-            worker.run(os.getpid)
-        except TaskFailed:
-            log.warning("an idle worker died, and is being replaced")
+            worker.info = worker.run(tasks.check)
+        except (TaskFailed, Unavailable) as error:
+            log.warning("an idle worker starts again: %s", error)
         return bool(worker.info)

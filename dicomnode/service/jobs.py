@@ -11,10 +11,11 @@ from dicomnode.kinds import SOP_CLASSES
 from dicomnode.ledger.database import Ledger, discard, record
 from dicomnode.ledger.schema import Image, Result, Study
 from dicomnode.results.exam import Predecessor
-from dicomnode.service import closing, worker_tasks
+from dicomnode.service import closing
 from dicomnode.service.intake import sync_folder
 from dicomnode.service.planning import exam_of
-from dicomnode.service.worker import Worker
+from dicomnode.workers import tasks
+from dicomnode.workers.pool import Worker
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class AnalysisJob:
             if not (image := self._image(session)):
                 return
             path = ledger.files / str(image.file)
-        analysis = worker.run(worker_tasks.analyse, path)
+        analysis = worker.run(tasks.analyse, path)
         with ledger.write() as session:
             if not (image := self._image(session)):
                 return
@@ -39,8 +40,7 @@ class AnalysisJob:
                 _replace_earlier(session, image)
                 image.state, image.reason, image.pixel_digest = "analysed", None, digest
                 image.findings = analysis.findings.model_dump_json()
-                marks = len(analysis.findings.marks(study.operating_point))
-                record(session, study, "node", "analysed", f"image {image.id}, marks: {marks}")
+                record(session, study, "node", "analysed", f"image {image.id}")
             closing.advance(session, study)
 
     def fail(self, ledger: Ledger, reason: str, attempts: int) -> None:
@@ -74,7 +74,7 @@ class ResultJob:
                 exam.predecessors = [Predecessor(SOP_CLASSES[result.kind], result.predecessor_uid)]
             path: Path = ledger.files / result.file
             arguments = (result.kind, exam, result.sop_uid, result.part, path)
-        worker.run(worker_tasks.write_result, *arguments)
+        worker.run(tasks.write_result, *arguments)
         sync_folder(ledger.files)
         with ledger.write() as session:
             if result := self._result(session):

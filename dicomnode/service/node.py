@@ -9,7 +9,7 @@ from pathlib import Path
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from dicomnode.config import Config, load_config
-from dicomnode.detection.model_files import ModelFiles
+from dicomnode.detection.model_set import ModelSet
 from dicomnode.errors import UserError
 from dicomnode.ledger.database import Ledger
 from dicomnode.ledger.ownership import own
@@ -36,7 +36,7 @@ class Node:
         self._couriers: dict[str, Courier] = {}
         self._jobs, self._deliveries = Wakeup(), Wakeup()
         self._cleanup = ExitStack()
-        self._published: str | None = None
+        self._published: dict[str, str] = {}
 
     def __enter__(self) -> "Node":
         """Returns with the models warm and the listener open."""
@@ -69,12 +69,11 @@ class Node:
             self._start_couriers()
 
     def _start(self, cleanup: ExitStack) -> None:
-        ModelFiles.read(self.config.analysis.models, "lesion")
-        ModelFiles.read(self.config.analysis.models, "pectoral")
+        ModelSet.read(self.config.analysis.models)
         self.ledger = Ledger(self.config.node.data_dir)
         cleanup.callback(self.ledger.engine.dispose)
         cleanup.enter_context(own(self.ledger.folder))
-        self._publish("it is starting")
+        self._publish({"not ready": "it is starting"})
         retention.remove_orphans(self.ledger)
 
         self.crew = Crew(self.ledger, self.config.analysis, self._jobs, self._deliveries)
@@ -151,19 +150,18 @@ class Node:
         retention.make_room(self.ledger, lambda: self.intake.free_mb() >= 2 * self.config.node.min_free_mb)
 
     def _publish_readiness(self) -> None:
-        self._publish(self.why_not_ready() or "")
-
-    def _publish(self, why_not_ready: str) -> None:
-        """For `dicomnode status`, which reads the ledger from another process."""
-        if why_not_ready == self._published:
-            return
-        facts = {"not ready": why_not_ready}
-        if hasattr(self, "crew") and (ready := self.crew.ready):
+        facts = {"not ready": self.why_not_ready() or ""}
+        if ready := self.crew.ready:
             facts |= {"device": ", ".join(sorted({info.device for info in ready})), "models": ready[0].model_version}
-        with self.ledger.write() as session:
-            for name, value in facts.items():
-                session.merge(Fact(name=name, value=value))
-        self._published = why_not_ready
+        self._publish(facts)
+
+    def _publish(self, facts: dict[str, str]) -> None:
+        """For `dicomnode status`, which reads the ledger from another process."""
+        if facts != self._published:
+            with self.ledger.write() as session:
+                for name, value in facts.items():
+                    session.merge(Fact(name=name, value=value))
+            self._published = facts
 
 
 def _logging_errors(chore: Callable[[], None]) -> None:

@@ -10,6 +10,7 @@ from dicomnode.kinds import DEFAULT_OUTPUTS, Kind
 from dicomnode.ledger.database import new_file_name
 from dicomnode.ledger.schema import Delivery, Image, Result, Study
 from dicomnode.results.exam import Exam, View
+from dicomnode.service.settling import settle
 from dicomnode.twins import views_to_report
 
 
@@ -28,15 +29,15 @@ def exam_of(study: Study, images: Sequence[Image], files: Path, model_version: s
 
 
 def plan(study: Study) -> None:
-    """Add what is missing. Segmentations need only their image; everything else waits until the study closes."""
+    """Add what is missing. Segmentations need only their breast's views; the rest waits until the study closes."""
     views = views_to_report(study.views)
+    settled = [image for image in views if settle(study, image, views)]
     # With nobody to send to, the default objects are still built, for the console to offer.
     wanted: list[Kind] = [kind for kinds in study.routes.values() for kind in kinds] or list(DEFAULT_OUTPUTS)
     for kind in dict.fromkeys(wanted):
         if kind == "seg":
-            for image in views:
-                if image.state == "analysed":
-                    _ensure(study, kind, 0, [image.id])
+            for image in settled:
+                _ensure(study, kind, 0, [image.id])
         elif study.state == "closed" and views:
             image_ids = [image.id for image in views]
             for earlier in study.results:

@@ -5,17 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
-from dicomnode.detection.candidates import score
 from dicomnode.detection.detector import Detector
 from dicomnode.detection.findings import FALSE_MARKS_PER_IMAGE
-from dicomnode.detection.model_files import ModelFiles
+from dicomnode.detection.model_set import read_model_files
+from dicomnode.detection.scoring import log_odds_of, score
 from dicomnode.detection.settings import Scoring
 from dicomnode.errors import UserError
 from dicomnode.training.froc import Froc, Outcome
-from dicomnode.training.outcomes import collect
+from dicomnode.training.outcomes import collect, with_other_views
 from dicomnode.training.table import Case
 
 _FEWEST_FOR_A_FIT = 20  # true candidates, and false ones
@@ -31,15 +30,17 @@ def calibrate_model(
             raise UserError(f'the val split has no row of source "{source}" whose finding is "none"')
     if not val:
         raise UserError('calibration needs rows whose split is "val" and whose finding is "none" or "lesion"')
-    lesion, pectoral = ModelFiles.read(models, "lesion"), ModelFiles.read(models, "pectoral")
-    outcomes = collect(Detector(models, device).detect_unscored, val, "Calibrating")
-    scoring = fit_certainty(outcomes, lesion.settings.scoring)
+    detector = Detector(models, device)
+    outcomes = collect(lambda *image: detector.find_unscored(detector.models.prepare(*image)), val, "Calibrating")
+    scoring = fit_certainty(outcomes, detector.scoring)
     scoring = set_thresholds(
         [each for each in outcomes if each.case.source in (normals_from or [each.case.source])], scoring
     )
-    replace(lesion, settings=lesion.settings.model_copy(update={"scoring": scoring})).write(out)
-    if models and models.resolve() != out.resolve():
-        pectoral.write(out)
+    for task, files in read_model_files(models).items():
+        if task == "lesion":
+            files = replace(files, settings=files.settings.model_copy(update={"scoring": scoring}))
+        if task != "pectoral" or (models and models.resolve() != out.resolve()):
+            files.write(out)
     return scoring
 
 
@@ -49,14 +50,15 @@ def fit_certainty(outcomes: Sequence[Outcome], scoring: Scoring) -> Scoring:
     is_true = np.array([hit for _, hit in marks], bool)
     if min(is_true.sum(), (~is_true).sum()) < _FEWEST_FOR_A_FIT:
         return scoring
-    heights = logit(np.array([[mark.certainty] for mark, _ in marks]).clip(1e-7, 1 - 1e-7))
+    heights = log_odds_of([mark.certainty for mark, _ in marks])[:, None]
     fit = LogisticRegression(C=100).fit(heights, is_true)
     slope, offset = round(float(fit.coef_[0, 0]), 4), round(float(fit.intercept_[0]), 4)
     return scoring.model_copy(update={"slope": slope, "offset": offset}) if slope > 0 else scoring
 
 
 def set_thresholds(outcomes: Sequence[Outcome], scoring: Scoring) -> Scoring:
-    curve = Froc([replace(outcome, candidates=score(outcome.candidates, scoring)) for outcome in outcomes])
+    scored = [each.with_findings(score(each.findings, scoring)) for each in outcomes if each.findings]
+    curve = Froc(with_other_views(scored))
     # Rounded up, so that the false mark which sets a threshold stays below it in any precision.
     thresholds = {
         point: float(np.ceil(curve.threshold(rate) * 1e4) / 1e4) for point, rate in FALSE_MARKS_PER_IMAGE.items()

@@ -29,6 +29,7 @@ def cross_validate(
     groups = {}
     for number, (fitted, held_out) in enumerate(split_by_patient(cases, folds, seed), 1):
         fit(fitted, folder := out / f"fold-{number}")
-        groups[f"fold {number}"] = pectoral_evaluation.measure(Detector(folder, device).find_muscle, held_out)
+        find = pectoral_evaluation.muscle_finder(Detector(folder, device))
+        groups[f"fold {number}"] = pectoral_evaluation.measure(find, held_out)
     groups["all folds"] = [each for group in groups.values() for each in group]
     return publish(pectoral_evaluation.summarise(groups), out / "cross-validation", folds=str(folds))[1]

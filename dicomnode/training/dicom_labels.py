@@ -8,16 +8,16 @@ from pydicom import Dataset, uid
 
 from dicomnode.errors import NotAnalysable
 from dicomnode.reading.attributes import items, text
-from dicomnode.reading.description import describe
+from dicomnode.reading.description import Description, describe
 from dicomnode.reading.mammogram import Mammogram, read_mammogram
 
 
-def read_image(path: Path) -> tuple[Mammogram, str]:
-    """As the node would read it, with its SOP Instance UID."""
+def read_image(path: Path) -> tuple[Mammogram, Description]:
+    """As the node would read it."""
     description = describe(path)
     if description.reason:
         raise NotAnalysable(f"the node does not analyse this image: {description.reason}")
-    return read_mammogram(path), description.sop_uid
+    return read_mammogram(path), description
 
 
 def read_segments(path: Path, image_uid: str | None, of_muscle: bool) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Labelled images, preprocessed once for training."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -39,6 +40,12 @@ def fit_band_references(cases: Sequence[Case], spacing_mm: float) -> tuple[float
             deviations = energy_bands.band_statistics(bands, breast.mask, spacing_mm)[:-1, 1]
             shares.append(deviations / np.linalg.norm(deviations))
     return tuple((np.median(shares, axis=0) * _BAND_ENERGY).round(4).tolist())
+
+
+def source_repeats(examples: Sequence[Example]) -> dict[str, int]:
+    """Small sources are shown more often, or a network would learn the largest alone."""
+    sizes = Counter(example.case.source for example in examples)
+    return {source: round(min((max(sizes.values()) / size) ** 0.4, 3)) for source, size in sizes.items()}
 
 
 def prepare(cases: Sequence[Case], settings: Preprocessing, malignant_only: bool = False) -> list[Example]:

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -31,7 +31,18 @@ class Outcome:
     lesions: list[Lesion]
     candidates: list[Candidate]
     findings: Findings | None = None
-    dice: dict[int, float] = field(default_factory=dict)  # of the best hit, by lesion label
+    dice: dict[tuple[int, Point], float] = field(default_factory=dict)  # by lesion label and hit's centre
+
+    @property
+    def laterality(self) -> str | None:
+        return self.case.laterality
+
+    @property
+    def view(self) -> str:
+        return self.case.view
+
+    def with_findings(self, findings: Findings) -> "Outcome":
+        return replace(self, candidates=findings.candidates, findings=findings)
 
     def best_hit(self, lesion: Lesion) -> Candidate | None:
         return next((candidate for candidate in self.candidates if hits(candidate.centre, lesion)), None)

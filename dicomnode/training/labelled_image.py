@@ -76,8 +76,10 @@ def _load(case: Case) -> LabelledImage:
 
     from dicomnode.training.dicom_labels import read_image
 
-    mammogram, sop_uid = read_image(case.image)
-    stored_masks = _masks(case, mammogram.geometry.stored_shape, sop_uid)
+    mammogram, description = read_image(case.image)
+    # The node pairs views by their headers, so the table's words do not count here.
+    case = case.model_copy(update={"laterality": description.laterality or None, "view": description.view})
+    stored_masks = _masks(case, mammogram.geometry.stored_shape, description.sop_uid)
     lesions, muscle = (None if mask is None else mammogram.geometry.upright(mask) for mask in stored_masks)
     return LabelledImage(case, mammogram.pixels, mammogram.spacing, mammogram.is_mlo, lesions, muscle)
 

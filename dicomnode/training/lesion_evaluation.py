@@ -28,7 +28,7 @@ def evaluate(detector: Detector, cases: Sequence[Case], out: Path, paper_rule: b
     if not (cases := [case for case in cases if case.finding != "unsure"]):
         raise UserError('no row of this split and source has the finding "lesion" or "none"')
     detect = partial(paper_candidates.detect, detector) if paper_rule else detector.detect
-    outcomes, scoring = collect(detect, cases), detector.lesion.settings.scoring
+    outcomes, scoring = collect(detect, cases), detector.scoring
     sources = by_source(outcomes)
     with_lesions = {source: own for source, own in sources.items() if any(each.lesions for each in own)}
     tables = {
@@ -69,10 +69,10 @@ def _froc_rows(sources: dict[str, list[Outcome]], basis: Basis) -> Rows:
 def _dice_rows(sources: dict[str, list[Outcome]]) -> Rows:
     def scores(outcomes: Sequence[Outcome], threshold: float) -> list[float]:
         return [
-            outcome.dice[lesion.label]
+            outcome.dice[lesion.label, hit.centre]
             for outcome in outcomes
-            for lesion, score in zip(outcome.lesions, outcome.lesion_scores, strict=True)
-            if score > threshold and lesion.label in outcome.dice
+            for lesion in outcome.lesions
+            if outcome.dice and (hit := outcome.best_hit(lesion)) and hit.certainty > threshold
         ]
 
     rows: Rows = []

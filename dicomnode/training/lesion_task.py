@@ -1,6 +1,5 @@
 """What the trainer needs for the lesion network: patches, a loss and a validation figure."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,7 +13,7 @@ from dicomnode.detection.inference import Predictor
 from dicomnode.detection.preprocessing import air_value
 from dicomnode.errors import UserError
 from dicomnode.training import augmentation, froc, losses
-from dicomnode.training.examples import Example
+from dicomnode.training.examples import Example, source_repeats
 from dicomnode.training.recipes import Recipe
 
 _MINING_ROUNDS = 12  # each round searches this part of the images for false peaks
@@ -36,10 +35,7 @@ class LesionTask:
             raise UserError(f"the train split has no {kind}")
         if not self.backgrounds:
             raise UserError('this recipe needs train images whose finding is "none"')
-        # Small sources are shown more often, or the network would learn the largest alone.
-        sizes = Counter(example.case.source for example in train)
-        boost = {source: min((max(sizes.values()) / size) ** 0.4, 3) for source, size in sizes.items()}
-        repeats = {source: round(each) if recipe.negatives == "mined" else 1 for source, each in boost.items()}
+        repeats = {source: each if recipe.negatives == "mined" else 1 for source, each in source_repeats(train).items()}
         self.positives = [
             (example, spot[:2])
             for example in train

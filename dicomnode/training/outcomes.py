@@ -1,5 +1,6 @@
 """Running the detector over a table's images."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -8,7 +9,9 @@ from rich.progress import track
 
 from dicomnode.detection.findings import Findings, Spacing
 from dicomnode.detection.outlines import fill_outline
-from dicomnode.training.froc import Outcome
+from dicomnode.detection.pairing import other_view
+from dicomnode.detection.scoring import with_other_view
+from dicomnode.training.froc import Outcome, hits
 from dicomnode.training.labelled_image import LabelledImage, load, naming_the_row
 from dicomnode.training.table import Case
 
@@ -26,11 +29,24 @@ def collect(detect: Detect, cases: Sequence[Case], description: str = "Detecting
             findings = detect(image.pixels, image.spacing, image.is_mlo)
         outcome = Outcome(image.case, image.lesions(), findings.candidates, findings)
         for lesion in outcome.lesions if image.case.lesion_label == "outline" else ():
-            if hit := outcome.best_hit(lesion):
+            for hit in (each for each in outcome.candidates if hits(each.centre, lesion)):
                 found = fill_outline(hit.outline, image.pixels.shape, image.spacing)
-                outcome.dice[lesion.label] = dice(found > 0, image.mask_of(lesion))
+                outcome.dice[lesion.label, hit.centre] = dice(found > 0, image.mask_of(lesion))
         outcomes.append(outcome)
-    return outcomes
+    return with_other_views(outcomes)
+
+
+def with_other_views(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    exams: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
+    for outcome in outcomes:
+        exams[outcome.case.patient, outcome.case.exam].append(outcome)
+    rescored = []
+    for outcome in outcomes:
+        assert outcome.findings
+        other = other_view(outcome, exams[outcome.case.patient, outcome.case.exam])
+        paired = with_other_view(outcome.findings, other.findings if other else None, outcome.view == "MLO")
+        rescored.append(outcome.with_findings(paired))
+    return rescored
 
 
 def dice(found: np.ndarray, truth: np.ndarray) -> float:

@@ -11,8 +11,8 @@ from dicomnode.detection.preprocessing import preprocess
 
 def detect(detector: Detector, pixels: np.ndarray, spacing: Spacing, is_mlo: bool) -> Findings:
     """Every point of the outline map above 0.5, clustered within 15 mm, with no muscle rule and no limit."""
-    breast = preprocess(pixels, spacing, detector.lesion.settings.preprocessing)
-    probability = expit(detector.lesion.logits(breast.pixels)[0])
+    breast = preprocess(pixels, spacing, detector.models.settings["lesion"].preprocessing)
+    probability = expit(detector.predictors["lesion"].logits(breast.pixels)[0])
     above = (probability > 0.5) & (breast.mask > 0)
     candidates: list[Candidate] = []
     for row, column, height in cluster(np.argwhere(above), probability[above], breast.spacing[0]):
@@ -20,5 +20,5 @@ def detect(detector: Detector, pixels: np.ndarray, spacing: Spacing, is_mlo: boo
         outline = breast.to_image_mm(component_outline(probability, breast, row, column, 0.5 / height))
         candidates.append(describe(outline, height, centre).model_copy(update={"centre": centre}))
     return Findings(
-        breast=[], muscle=None, chest_wall_on_left=True, candidates=candidates, model_version=detector.model_version
+        breast=[], muscle=None, chest_wall_on_left=True, candidates=candidates, model_version=detector.models.version
     )

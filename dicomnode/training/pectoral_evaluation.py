@@ -9,6 +9,7 @@ import numpy as np
 from dicomnode.detection.detector import Detector
 from dicomnode.detection.findings import Outline, Spacing
 from dicomnode.detection.outlines import fill_outline
+from dicomnode.detection.preprocessing import preprocess
 from dicomnode.errors import UserError
 from dicomnode.training import figures, ransac
 from dicomnode.training.labelled_image import naming_the_row
@@ -48,8 +49,13 @@ def measure(find: Callable[[np.ndarray, Spacing], Outline | None], cases: Sequen
     return agreements
 
 
+def muscle_finder(detector: Detector) -> Callable[[np.ndarray, Spacing], Outline | None]:
+    settings = detector.models.settings["pectoral"].preprocessing
+    return lambda pixels, spacing: detector.find_muscle(preprocess(pixels, spacing, settings))
+
+
 def evaluate(detector: Detector, cases: Sequence[Case], out: Path) -> Tables:
-    methods = {"U-Net": measure(detector.find_muscle, cases), "RANSAC": measure(ransac.find_muscle, cases)}
+    methods = {"U-Net": measure(muscle_finder(detector), cases), "RANSAC": measure(ransac.find_muscle, cases)}
     if not methods["U-Net"]:
         raise UserError("no row of this split and source has a pectoral_mask")
     worst = sorted(methods["U-Net"], key=lambda each: each.measures["Dice"])

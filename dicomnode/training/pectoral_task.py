@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
+from dicomnode.detection.fixed_input import FixedInput
 from dicomnode.detection.inference import Predictor
 from dicomnode.detection.resampling import resize
 from dicomnode.errors import UserError
@@ -22,7 +23,8 @@ class PectoralTask:
             raise UserError("the train split has no image with a pectoral_mask")
         assert recipe.input_size
         self.recipe = recipe
-        self.size = recipe.input_size
+        self.input = FixedInput(recipe.input_size, recipe.chest_wall_zoom)
+        self.size = self.input.even_size
         self.val = val
         self.pairs = [
             (resize(each.breast.pixels, self.size), resize(each.muscle, self.size) / 255)
@@ -38,7 +40,7 @@ class PectoralTask:
             yield min((start + samples) / len(order), 1), np.stack([self._view(rng, *self.pairs[i]) for i in indices])
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        logits, muscle = F.interpolate(logits, size=self.size, mode="bilinear")[:, 0], targets[:, 0]
+        logits, muscle = F.interpolate(logits, size=self.input.size, mode="bilinear")[:, 0], targets[:, 0]
         loss = losses.logistic(logits, muscle, self.recipe.negative_weight)
         if self.recipe.loss == "overlap":
             loss = 2 * loss + losses.soft_dice(logits, muscle, muscle.sum((1, 2)) > 10)
@@ -62,4 +64,5 @@ class PectoralTask:
         if not settings.flips:
             view[:, 2] -= np.maximum(view @ (0, 0, 1), 0) * rng.uniform(0.7, 1.2)
         image, muscle = (augmentation.warp(each, view, self.size, outside=None) for each in (image, muscle))
-        return np.stack([augmentation.vary_appearance(rng, image) if settings.appearance else image, muscle])
+        image = augmentation.vary_appearance(rng, image) if settings.appearance else image
+        return np.stack([self.input.magnified(each) for each in (image, muscle)])

@@ -1,9 +1,9 @@
 """The settings of the one trainer."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from dicomnode.detection.settings import Architecture, Preprocessing, Task
+from dicomnode.detection.settings import Architecture, Preprocessing, Scoring, Task
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,29 @@ class Recipe:
     loss: Literal["overlap", "logistic"]
     negative_weight: float = 1.0
     input_size: tuple[int, int] | None = None
+    chest_wall_zoom: float = 1.0
     repeats: int = 1  # how often an epoch shows each labelled muscle
     malignant_only: bool = False
     negatives: Literal["mined", "normals"] = "mined"
     average_weights: bool = False
-    flip_average: bool = False  # these two are for the finished model, and play no part in the fit
-    muscle_penalty: float = 0.0
+    scoring: Scoring = field(default_factory=Scoring)  # for the finished model: it plays no part in the fit
+    second_look: "Recipe | None" = None
     folds: int = 1
 
 
+_SECOND_LOOK = Recipe(
+    task="second-look",
+    architecture=Architecture(encoder="convnext", maps=2),
+    preprocessing=Preprocessing(),
+    augmentation=Augmentation(rotation_degrees=90, scale=0.25, stretch=0.12, shift=0.04, flips=True, appearance=True),
+    epochs=40,
+    batches=((24, 128),),
+    optimiser="adamw",
+    learning_rate=4e-4,
+    schedule="cosine",
+    loss="overlap",
+    average_weights=True,
+)
 RECIPES: dict[tuple[Task, str], Recipe] = {
     ("lesion", "default"): Recipe(
         task="lesion",
@@ -52,8 +66,8 @@ RECIPES: dict[tuple[Task, str], Recipe] = {
         schedule="cosine",
         loss="overlap",
         average_weights=True,
-        flip_average=True,
-        muscle_penalty=0.5,
+        scoring=Scoring(muscle_penalty=0.5, second_look_share=0.4, pairing_weight=2.0, neutral_support=0.2),
+        second_look=_SECOND_LOOK,
     ),
     ("lesion", "paper"): Recipe(
         task="lesion",
@@ -82,6 +96,7 @@ RECIPES: dict[tuple[Task, str], Recipe] = {
         schedule="cosine",
         loss="overlap",
         input_size=(256, 160),
+        chest_wall_zoom=4.0,
         repeats=5,
         average_weights=True,
     ),
@@ -104,4 +119,9 @@ RECIPES: dict[tuple[Task, str], Recipe] = {
 
 
 def for_fine_tuning(recipe: Recipe) -> Recipe:
-    return replace(recipe, epochs=8, learning_rate=recipe.learning_rate / 5)
+    second_look = recipe.second_look and for_fine_tuning(recipe.second_look)
+    return replace(recipe, epochs=8, learning_rate=recipe.learning_rate / 5, second_look=second_look)
+
+
+def with_epochs(recipe: Recipe, epochs: int) -> Recipe:
+    return replace(recipe, epochs=epochs, second_look=recipe.second_look and with_epochs(recipe.second_look, epochs))

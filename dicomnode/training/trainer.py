@@ -1,4 +1,4 @@
-"""The training loop, for both tasks and every recipe."""
+"""The training loop, for every network and every recipe."""
 
 import json
 import math
@@ -13,16 +13,19 @@ from rich import get_console
 from rich.progress import Progress
 from torch.optim.swa_utils import AveragedModel
 
-from dicomnode.detection.inference import Predictor, fastest_precision
+from dicomnode.detection.devices import fastest_precision
+from dicomnode.detection.inference import Predictor
 from dicomnode.detection.model_files import ModelFiles
 from dicomnode.detection.settings import ModelSettings
+from dicomnode.detection.torch_engine import TorchEngine
 from dicomnode.detection.unet import UNet
 from dicomnode.errors import UserError
 from dicomnode.training.lesion_task import LesionTask
 from dicomnode.training.pectoral_task import PectoralTask
 from dicomnode.training.recipes import Recipe
+from dicomnode.training.second_look_task import SecondLookTask
 
-Task = LesionTask | PectoralTask
+TrainingTask = LesionTask | SecondLookTask | PectoralTask
 _WARM_UP = 0.02  # of the run
 _VALIDATIONS = 8  # in a run whose schedule does not need one every epoch
 _AVERAGE_SPAN = 0.06  # of the steps so far
@@ -32,7 +35,7 @@ class Trainer:
     """Writes the model with the best validation figure to `out`, and a checkpoint after every epoch."""
 
     def __init__(
-        self, task: Task, network: UNet, settings: ModelSettings, device: torch.device, out: Path, seed: int
+        self, task: TrainingTask, network: UNet, settings: ModelSettings, device: torch.device, out: Path, seed: int
     ) -> None:
         self.task, self.recipe, self.settings = task, task.recipe, settings
         self.device, self.out, self.seed = device, out, seed
@@ -43,7 +46,7 @@ class Trainer:
         self.history: list[dict[str, float]] = []
         self.checkpoint = out / f"{settings.task}-checkpoint.pt"
 
-    def run(self, val_task: Task | None = None) -> None:
+    def run(self, val_task: TrainingTask | None = None) -> None:
         """`val_task` draws validation batches, for the plateau schedule."""
         self.out.mkdir(parents=True, exist_ok=True)
         self._resume()
@@ -82,7 +85,7 @@ class Trainer:
             logits = self.network(tensor[:, :1].contiguous(memory_format=torch.channels_last))
         return self.task.loss(logits.float(), tensor[:, 1:])
 
-    def _finish_epoch(self, record: dict[str, float], val_task: Task | None) -> None:
+    def _finish_epoch(self, record: dict[str, float], val_task: TrainingTask | None) -> None:
         if val_task:
             self.network.eval()
             with torch.no_grad():
@@ -119,7 +122,7 @@ class Trainer:
         return cast(UNet, self.average.module) if self.recipe.average_weights else self.network
 
     def _predictor(self) -> Predictor:
-        return Predictor(self._best_network(), self.settings.model_copy(update={"flip_average": False}), self.device)
+        return Predictor(TorchEngine(self._best_network(), self.device), self.settings)
 
     def _write_model(self) -> None:
         # Running variances can pass the range of half precision, so only the kernels are halved.

@@ -2,11 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import logit
 
-from dicomnode.detection.candidates import MOST_CANDIDATES, find_candidates, score
-from dicomnode.detection.findings import Candidate, Findings
-from dicomnode.detection.pairing import pair
+from dicomnode.detection.candidates import MOST_CANDIDATES, find_candidates
 from dicomnode.detection.preprocessing import Breast
-from dicomnode.detection.settings import Scoring
 
 SHAPE = (400, 400)
 BREAST = Breast(np.zeros(SHAPE), np.ones(SHAPE, np.uint8), (0.4, 0.4), np.s_[0:400, 0:400], SHAPE, False)
@@ -20,10 +17,6 @@ def candidates_of(*discs):
         for a, b, radius, height in discs
     ]
     return find_candidates(logit(np.max(layers, 0).clip(1e-4))[None].astype(np.float32), BREAST, 0.5)
-
-
-def candidate(certainty=0.5, centre=(0, 0), area=100, **more):
-    return Candidate(certainty=certainty, centre=centre, outline=[centre], long_axis_mm=10, area_mm2=area, **more)
 
 
 def test_a_disc_gives_its_centre_and_size():
@@ -47,24 +40,3 @@ def test_distant_peaks_on_one_component_are_one_candidate():
 def test_there_are_eight_candidates_at_most():
     grid = [(x, y, 4, 0.5) for x in range(20, 150, 30) for y in range(20, 150, 30)]
     assert len(candidates_of(*grid)) == MOST_CANDIDATES
-
-
-def test_only_a_strong_candidate_survives_on_the_muscle():
-    scoring = Scoring(muscle_penalty=1.0, thresholds={"specific": 0.7, "balanced": 0.4, "candidates": 0.0})
-    scored = score([candidate(0.95, over_muscle=True), candidate(0.55, over_muscle=True), candidate(0.5)], scoring)
-    assert [(each.over_muscle, each.strictest_point) for each in scored] == [
-        (True, "specific"),
-        (False, "balanced"),
-        (True, "candidates"),
-    ]
-
-
-def test_candidates_pair_by_their_distance_from_the_nipple():
-    def view(*centres):
-        marks = [candidate(centre=centre) for centre in centres]
-        skin = [(0, 0), (100, 100), (0, 200)]
-        return Findings(breast=skin, muscle=None, chest_wall_on_left=True, candidates=marks, model_version="")
-
-    assert pair(view((80, 100), (30, 100)), view((40, 65), (85, 110))) == [(0, 1), (1, 0)]
-    assert pair(view((80, 100)), view((20, 100))) == []
-    assert pair(view(), view((20, 100))) == []

@@ -7,8 +7,7 @@ import torch
 
 from dicomnode.demo import phantom
 from dicomnode.detection.detector import Detector
-from dicomnode.detection.inference import choose_device, load_network
-from dicomnode.detection.model_files import ModelFiles
+from dicomnode.detection.devices import choose_device
 from dicomnode.detection.outlines import fill_outline
 from dicomnode.errors import UserError
 from dicomnode.shipped import SHIPPED_MODELS
@@ -33,17 +32,11 @@ def test_looks_for_muscle_on_mlo_views_only(detector, drawn):
     assert detector.detect(drawn.pixels, SPACING, is_mlo=False).muscle is None
 
 
-def test_folding_batch_norm_changes_nothing(detector):
-    image = torch.randn(1, 1, 96, 64, generator=torch.Generator().manual_seed(0))
-    fast = Detector(device="cpu", precision=torch.float32).pectoral.network
-    with torch.no_grad():
-        assert torch.allclose(fast(image), load_network(ModelFiles.read(None, "pectoral")).eval()(image), atol=2e-3)
-
-
 @pytest.mark.parametrize(
-    ("device", "precision"), [("cpu", torch.bfloat16), pytest.param("cuda", torch.float16, marks=needs_cuda)]
+    ("device", "precision"),
+    [("cpu", None), ("cpu", torch.bfloat16), pytest.param("cuda", torch.float16, marks=needs_cuda)],
 )
-def test_half_precision_gives_the_marks_of_full_precision(drawn, device, precision):
+def test_the_fast_paths_give_the_marks_of_full_precision(drawn, device, precision):
     exact, fast = (
         Detector(None, *settings).detect(drawn.pixels, SPACING, True).marks("balanced")
         for settings in (("cpu", torch.float32), (device, precision))

@@ -117,7 +117,7 @@ def test_a_nearly_full_disk_refuses_keeps_delivering_and_recovers(tmp_path, pacs
 FAULTS = """
 import ctypes, os, sys, time
 if "--multiprocessing-fork" in sys.argv:
-    from dicomnode.detection import detector
+    from dicomnode.detection.model_set import ModelSet
     import torch
 
     def faulty(detect):
@@ -128,7 +128,7 @@ if "--multiprocessing-fork" in sys.argv:
             return detect(self, pixels, *arguments)
         return run
 
-    detector.Detector.detect = faulty(detector.Detector.detect)
+    ModelSet.prepare = faulty(ModelSet.prepare)
 """
 
 

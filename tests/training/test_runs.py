@@ -37,7 +37,7 @@ def test_the_lesion_papers_recipe_learns_at_a_reduced_width(table, tmp_path):
     epochs = history(tmp_path, "lesion")
     assert epochs[-1]["val loss"] < epochs[0]["val loss"] / 2
     assert epochs[-1]["val mean sensitivity"] == 1
-    assert Detector(tmp_path, "cpu").lesion.settings.scoring.thresholds
+    assert Detector(tmp_path, "cpu").scoring.thresholds
 
 
 def test_the_pectoral_papers_recipe_learns_and_cross_validates(table, tmp_path):

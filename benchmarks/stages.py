@@ -1,0 +1,55 @@
+"""CPU seconds of each stage of a four-view study, on one core, for sizing a deployment."""
+
+import pickle
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import cv2
+from pydicom import uid
+
+from benchmarks.common import machine, print_table
+from benchmarks.speed import USUAL, drawn
+from dicomnode.detection.model_set import ModelSet
+from dicomnode.kinds import DEFAULT_OUTPUTS
+from dicomnode.logs import silence_libraries
+from dicomnode.offline.studies import examine, survey
+from dicomnode.workers import tasks
+from tests.harness import images
+
+
+def stages(folder, finder, models):
+    spent = Counter()
+
+    def timed(stage, work, *arguments):
+        started = time.process_time()
+        result = work(*arguments)
+        spent[stage] += time.process_time() - started
+        return result
+
+    def find(prepared):
+        spent["MB that a cluster is sent"] += len(pickle.dumps(prepared)) / 1e6
+        return timed("finding", finder.find, prepared)
+
+    def analyse(path):
+        return timed("reading and preparing", tasks.analyse_with, models, find, path).findings
+
+    [views] = survey(sorted((folder / "study").iterdir())).studies
+    exam = examine(views, analyse, "balanced", models.version)
+    spent["reading and preparing"] -= spent["finding"]
+    for kind in DEFAULT_OUTPUTS:
+        for part in range(exam.parts(kind)):
+            timed("writing results", tasks.write_result, kind, exam, uid.generate_uid(), part, folder / "result")
+    return spent
+
+
+if __name__ == "__main__":
+    print(machine())
+    silence_libraries()
+    cv2.setNumThreads(1)
+    with tempfile.TemporaryDirectory() as name:
+        images.save(drawn(USUAL, 0, uid.ExplicitVRLittleEndian), Path(name, "study"))
+        finder, models = tasks.OnCpu(None, threads=1), ModelSet.read(None)
+        runs = [stages(Path(name), finder, models) for _ in range(5)]
+    print_table(("stage", "a study"), ((stage, sorted(run[stage] for run in runs)[2]) for stage in runs[0]))

@@ -1,0 +1,80 @@
+"""A second network's opinion of the strongest candidates, from close-ups that are scaled to their size."""
+
+import math
+from typing import TypeVar
+
+import cv2
+import numpy as np
+from scipy.special import expit
+from torch import Tensor
+
+from dicomnode.detection import outlines
+from dicomnode.detection.candidates import describe, without_repeats
+from dicomnode.detection.energy_bands import LOWEST
+from dicomnode.detection.findings import Candidate, Point
+from dicomnode.detection.inference import Predictor
+from dicomnode.detection.preprocessing import Breast
+from dicomnode.detection.scoring import log_odds_of
+
+SIDE = 128
+MOST_LOOKS = 4
+_FIELD_IN_DIAMETERS = 2.4
+_FIELD_MM = (40.0, 110.0)
+_UNSEEN_VERDICT = -3.0
+_OUTLINE_SHARE = 0.5
+_OUTLINE_LEVEL = 0.5
+Maps = TypeVar("Maps", np.ndarray, Tensor)
+
+
+def close_up_view(breast: Breast, centre: Point, diameter_mm: float) -> np.ndarray:
+    """The affine matrix from the breast's grid to the close-up of a place given in the image's millimetres."""
+    zoom = SIDE * breast.spacing[0] / np.clip(_FIELD_IN_DIAMETERS * diameter_mm, *_FIELD_MM)
+    x, y = np.subtract(breast.from_image_mm(centre), 0.5)
+    return np.array([[zoom, 0, (SIDE - 1) / 2 - zoom * x], [0, zoom, (SIDE - 1) / 2 - zoom * y]])
+
+
+def view_of(breast: Breast, candidate: Candidate) -> np.ndarray:
+    return close_up_view(breast, candidate.centre, 2 * math.sqrt(candidate.area_mm2 / math.pi))
+
+
+def close_up(pixels: np.ndarray, view: np.ndarray, outside: float = LOWEST) -> np.ndarray:
+    return cv2.warpAffine(pixels, view, (SIDE, SIDE), borderValue=outside)
+
+
+def verdicts(logits: Maps) -> Maps:
+    """Log-odds that the middle of each close-up is a lesion."""
+    side = logits.shape[-1]
+    middle = slice(side * 7 // 16, side * 9 // 16)
+    return logits[:, 1, middle, middle].mean((1, 2))
+
+
+def look_again(
+    candidates: list[Candidate], outline_logits: np.ndarray, breast: Breast, predictor: Predictor, share: float
+) -> list[Candidate]:
+    """Both networks have a say in each raw certainty and each outline."""
+    if not (views := [view_of(breast, each) for each in candidates[:MOST_LOOKS]]):
+        return []
+    logits = predictor.logits_of_batch(np.stack([close_up(breast.pixels, view) for view in views]))
+    opinions = np.pad(verdicts(logits), (0, len(candidates) - len(views)), constant_values=_UNSEEN_VERDICT)
+    certainties = expit((1 - share) * log_odds_of([each.certainty for each in candidates]) + share * opinions)
+    judged = [
+        each.model_copy(update={"certainty": float(new)}) for each, new in zip(candidates, certainties, strict=True)
+    ]
+    for index, view in enumerate(views):
+        first = expit(close_up(outline_logits, view, outside=-30))
+        inside = ((1 - _OUTLINE_SHARE) * first + _OUTLINE_SHARE * expit(logits[index, 0])) * close_up(
+            breast.mask, view, 0
+        )
+        judged[index] = _redrawn(judged[index], inside, view, breast)
+    return without_repeats(sorted(judged, key=lambda each: -each.certainty))
+
+
+def _redrawn(candidate: Candidate, inside: np.ndarray, view: np.ndarray, breast: Breast) -> Candidate:
+    """The first outline stays if the new one misses the centre, or does not fit in the close-up."""
+    middle = (SIDE // 2, SIDE // 2)
+    _, labels = cv2.connectedComponents((inside > _OUTLINE_LEVEL * inside[middle]).view(np.uint8))
+    polygon = outlines.trace(labels == labels[middle], 0.5)
+    if not labels[middle] or polygon is None or polygon.min() <= 0 or polygon.max() >= SIDE:
+        return candidate
+    outline = breast.to_image_mm((polygon - 0.5 - view[:, 2]) / view[0, 0] + 0.5)
+    return describe(outline, candidate.certainty, candidate.centre)

@@ -1,0 +1,96 @@
+"""Detection on a Dask cluster, as a worker of the node sees it."""
+
+import contextlib
+import logging
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+
+import dask.config
+from distributed import Client, KilledWorker, Security, get_client
+
+from dicomnode.config import AnalysisSettings
+from dicomnode.detection.findings import Findings
+from dicomnode.detection.model_set import ModelSet, Prepared
+from dicomnode.errors import Unavailable, UserError
+from dicomnode.workers import cluster_worker
+from dicomnode.workers.process import TaskFailed
+
+_SECONDS_TO_CONNECT = 5
+_SECONDS_BETWEEN_LOOKS = 1
+
+
+class Cluster:
+    """Tasks ask for a resource named after the software and the models, which only matching workers offer."""
+
+    def __init__(self, settings: AnalysisSettings) -> None:
+        self.address = settings.cluster
+        self.resource = cluster_worker.resource_name(ModelSet.read(settings.models).version)
+        security = _security(settings)
+        logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)  # its troubles are reported as Unavailable
+        dask.config.set({"distributed.comm.timeouts.connect": _SECONDS_TO_CONNECT})
+        with contextlib.suppress(Exception):
+            get_client().close(timeout=1)  # the one from before an outage
+        with self._reaching():
+            self.client = Client(self.address, security=security, timeout=_SECONDS_TO_CONNECT)
+            self.client.register_plugin(cluster_worker.WarmModels())
+
+    def find(self, prepared: Prepared) -> Findings:
+        with self._reaching():
+            key = f"detect-{uuid.uuid4().hex}"
+            future = self.client.submit(cluster_worker.find, prepared, key=key, resources={self.resource: 1})
+            earlier: set[str] = set()
+            while True:
+                try:
+                    return Findings.model_validate_json(future.result(_SECONDS_BETWEEN_LOOKS))
+                except KilledWorker:
+                    raise TaskFailed("it crashed several of the cluster's workers") from None
+                except TimeoutError:
+                    # The scheduler moves a dead worker's task to another, but not to one that joins later.
+                    usable, _ = self._workers()
+                    if usable.isdisjoint(earlier := earlier or usable):
+                        raise Unavailable("the cluster's workers have gone") from None
+
+    def describe(self) -> str:
+        with self._reaching():
+            usable, refused = map(len, self._workers())
+        return (
+            f"{self.address} (workers: {usable}{f', refused for other weights or software: {refused}' * bool(refused)})"
+        )
+
+    def _workers(self) -> tuple[set[str], set[str]]:
+        """The addresses of those that are usable, and of those that are refused."""
+        workers = self.client.sync(self.client.scheduler.identity, n_workers=-1, callback_timeout=_SECONDS_TO_CONNECT)
+        offers = {
+            address: name
+            for address, worker in workers["workers"].items()
+            for name in worker["resources"]
+            if name.startswith(cluster_worker.RESOURCE_PREFIX)
+        }
+        if usable := {address for address, name in offers.items() if name == self.resource}:
+            return usable, set(offers) - usable
+        refused = f"; refused, with other weights or software: {', '.join(sorted(set(offers.values())))}" * bool(offers)
+        raise Unavailable(f"no worker of {self.address} has {self.resource}{refused}")
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (TaskFailed, Unavailable):
+            raise
+        except (Exception, CancelledError) as error:  # Dask raises many kinds of error while it reconnects
+            raise Unavailable(f"cannot use the scheduler {self.address}: {error}") from None
+
+
+def _security(settings: AnalysisSettings) -> Security:
+    try:
+        security = Security(
+            require_encryption=True,
+            tls_ca_file=str(settings.cluster_trusted),
+            tls_client_cert=str(settings.cluster_certificate),
+            tls_client_key=str(settings.cluster_private_key),
+        )
+        security.get_connection_args("client")
+    except OSError as error:
+        raise UserError(f"the cluster needs a PEM certificate, its key and trusted certificates: {error}") from error
+    return security

@@ -1,0 +1,123 @@
+"""One process for each GPU. It holds the networks, and all the workers that read and write feed it."""
+
+import contextlib
+import multiprocessing
+import secrets
+import threading
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Client, Connection, Listener
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dicomnode.config import AnalysisSettings
+from dicomnode.detection.findings import Findings
+from dicomnode.detection.model_set import Prepared
+from dicomnode.errors import Unavailable
+from dicomnode.workers.process import Process, TaskFailed, guarded
+
+if TYPE_CHECKING:
+    from dicomnode.detection.detector import Detector
+
+_MOST_IMAGES_AT_ONCE = 64
+_detector: "Detector"
+
+
+def list_gpus(device: str) -> list[str]:
+    """For a child process: the node's own never imports PyTorch."""
+    if device == "cpu":
+        return []
+
+    from dicomnode.detection.devices import gpus_for
+
+    return gpus_for(device)
+
+
+class Gpus:
+    def __init__(self, settings: AnalysisSettings) -> None:
+        self.settings = settings
+        self._processes: dict[str, Process] = defaultdict(Process)
+        self._locks: dict[str, threading.Lock] = {}
+        self._prefix = f"\0dicomnode-{secrets.token_hex(16)}"  # an abstract socket leaves no file after a kill
+
+    def serve(self, device: str) -> tuple[str, str]:
+        """The address and description of the GPU's process, which is replaced if it can no longer run the networks."""
+        address = f"{self._prefix}-{device}"
+        with self._locks.setdefault(device, threading.Lock()):
+            process = self._processes[device]
+            with contextlib.suppress(TaskFailed):
+                return address, process.run(_exercise, seconds=self.settings.time_limit_seconds)
+            process.start()
+            try:
+                return address, process.run(_load_and_listen, self.settings.models, device, address)
+            except BaseException:
+                process.stop()
+                raise
+
+    def stop(self) -> None:
+        for process in list(self._processes.values()):
+            process.stop()
+
+
+class GpuClient:
+    def __init__(self, address: str, description: str) -> None:
+        self.address, self.description = address, description
+
+    def find(self, prepared: Prepared) -> Findings:
+        with self._connect() as connection:
+            try:
+                connection.send(prepared)
+                answer: Findings | Exception = connection.recv()
+            except (EOFError, OSError):
+                raise TaskFailed("the GPU's process died") from None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def describe(self) -> str:
+        self._connect().close()
+        return self.description
+
+    def _connect(self) -> Connection:
+        try:
+            return Client(self.address, authkey=multiprocessing.current_process().authkey)
+        except (EOFError, OSError):
+            raise Unavailable("the GPU's process is not running") from None
+
+
+def _load_and_listen(models: Path | None, device: str, address: str) -> str:
+    import cv2
+    import torch
+
+    from dicomnode.detection.detector import Detector
+
+    global _detector
+    torch.set_num_threads(1)  # each image has a thread of its own
+    cv2.setNumThreads(1)
+    _detector = Detector(models, device)
+    description = _exercise()
+    listener = Listener(address, backlog=128, authkey=multiprocessing.current_process().authkey)
+    threading.Thread(target=_accept, args=(listener,), daemon=True).start()
+    return description
+
+
+def _exercise() -> str:
+    _detector.warm_up()
+    return _detector.description
+
+
+def _accept(listener: Listener) -> None:
+    with ThreadPoolExecutor(_MOST_IMAGES_AT_ONCE) as threads:
+        while True:
+            with contextlib.suppress(EOFError, OSError, multiprocessing.AuthenticationError):
+                threads.submit(_answer, listener.accept())
+
+
+def _answer(connection: Connection) -> None:
+    with connection, contextlib.suppress(EOFError, OSError):
+        prepared = connection.recv()
+        try:
+            answer: Findings | Exception = guarded(_detector.find, prepared)
+        except Exception as error:
+            answer = error
+        connection.send(answer)

@@ -1,0 +1,109 @@
+"""What runs inside a worker process. Nothing is kept between tasks but the way to warm models."""
+
+import gc
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import cv2
+from pydicom import uid
+
+from dicomnode.config import AnalysisSettings
+from dicomnode.detection.findings import Findings
+from dicomnode.detection.model_set import ModelSet, Prepared
+from dicomnode.errors import UserError
+from dicomnode.kinds import Kind
+from dicomnode.reading.mammogram import read_mammogram
+from dicomnode.results.exam import Exam
+
+
+class Finder(Protocol):
+    """The networks, wherever they run."""
+
+    def find(self, prepared: Prepared) -> Findings: ...
+
+    def describe(self) -> str:
+        """For the admin. Raises Unavailable if nothing can be found just now."""
+
+
+@dataclass(frozen=True)
+class WorkerInfo:
+    device: str
+    model_version: str
+
+
+@dataclass(frozen=True)
+class Analysis:
+    findings: Findings
+    pixel_digest: str
+
+
+_finder: Finder
+_models: ModelSet
+
+
+class OnCpu:
+    def __init__(self, models: Path | None, threads: int) -> None:
+        import torch
+
+        from dicomnode.detection.detector import Detector
+
+        torch.set_num_threads(threads)
+        self._detector = Detector(models, "cpu")
+        self._detector.warm_up()
+
+    def find(self, prepared: Prepared) -> Findings:
+        return self._detector.find(prepared)
+
+    def describe(self) -> str:
+        return self._detector.description
+
+
+def on_cluster(settings: AnalysisSettings) -> Finder:
+    try:
+        from dicomnode.workers.cluster import Cluster
+    except ModuleNotFoundError as error:
+        raise UserError("a cluster needs the cluster extra: in a checkout, pip install '.[cluster]'") from error
+    return Cluster(settings)
+
+
+def set_up(make_finder: Callable[[], Finder], models: Path | None, threads: int) -> WorkerInfo:
+    from dicomnode.results.rehearsal import rehearse
+
+    global _finder, _models
+    cv2.setNumThreads(threads)
+    _finder, _models = make_finder(), ModelSet.read(models)
+    info = check()
+    rehearse()
+    gc.freeze()
+    return info
+
+
+def check() -> WorkerInfo:
+    return WorkerInfo(_finder.describe(), _models.version)
+
+
+def analyse(path: Path) -> Analysis:
+    return analyse_with(_models, _finder.find, path)
+
+
+def analyse_with(models: ModelSet, find: Callable[[Prepared], Findings], path: Path) -> Analysis:
+    mammogram = read_mammogram(path, models.coarsest_input_mm)
+    return Analysis(find(models.prepare(mammogram.pixels, mammogram.spacing, mammogram.is_mlo)), mammogram.pixel_digest)
+
+
+def write_result(kind: Kind, exam: Exam, sop_uid: str, part: int, path: Path) -> None:
+    from dicomnode.results.build import build
+
+    with path.open("wb") as file:
+        build(kind, exam, uid.UID(sop_uid), part).save_as(file, enforce_file_format=True)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_overlay(exam: Exam, index: int, path: Path) -> None:
+    from dicomnode.results.pictures import overlay
+
+    overlay(exam, exam.analysed[index]).save(path, compress_level=1)
