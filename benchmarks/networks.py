@@ -11,11 +11,12 @@ from dicomnode.detection.detector import Detector
 from dicomnode.detection.devices import fastest_precision
 from dicomnode.detection.model_set import read_model_files
 from dicomnode.detection.onnx_engine import OnnxEngine, graph_path
-from dicomnode.detection.second_look import MOST_LOOKS, SIDE
+from dicomnode.detection.second_look import SIDE
 from dicomnode.detection.torch_engine import TorchEngine, folded, load_network
 
 CPU = torch.device("cpu")
 FILES = read_model_files(None)
+LOOKS = 3  # the mean on real images
 BREASTS = [(rows, columns) for rows in (448, 512, 576, 640) for columns in (224, 288, 352)]
 
 
@@ -49,7 +50,8 @@ def one_image(engines, breast):
     for task, engine in engines.items():
         multiple = getattr(engine, "size_multiple", 1)
         sides = [side + -side % multiple for side in shapes[task]]
-        engine(np.zeros((MOST_LOOKS if task == "second-look" else 1, 1, *sides), np.float32))
+        for _ in range(1 + FILES[task].settings.flip_average):
+            engine(np.zeros((LOOKS if task == "second-look" else 1, 1, *sides), np.float32))
 
 
 def rows():

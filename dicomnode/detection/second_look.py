@@ -18,11 +18,9 @@ from dicomnode.detection.scoring import log_odds_of
 
 SIDE = 128
 MOST_LOOKS = 4
+_LOWEST_PEAK = 0.12  # below this, a second look hardly ever gives a mark
 _FIELD_IN_DIAMETERS = 2.4
 _FIELD_MM = (40.0, 110.0)
-_UNSEEN_VERDICT = -3.0
-_OUTLINE_SHARE = 0.5
-_OUTLINE_LEVEL = 0.5
 Maps = TypeVar("Maps", np.ndarray, Tensor)
 
 
@@ -51,28 +49,23 @@ def verdicts(logits: Maps) -> Maps:
 def look_again(
     candidates: list[Candidate], outline_logits: np.ndarray, breast: Breast, predictor: Predictor, share: float
 ) -> list[Candidate]:
-    """Both networks have a say in each raw certainty and each outline."""
-    if not (views := [view_of(breast, each) for each in candidates[:MOST_LOOKS]]):
-        return []
+    """Candidates come strongest first. For those that are looked at, both networks decide certainty and outline."""
+    if not (views := [view_of(breast, each) for each in candidates[:MOST_LOOKS] if each.certainty > _LOWEST_PEAK]):
+        return candidates
     logits = predictor.logits_of_batch(np.stack([close_up(breast.pixels, view) for view in views]))
-    opinions = np.pad(verdicts(logits), (0, len(candidates) - len(views)), constant_values=_UNSEEN_VERDICT)
-    certainties = expit((1 - share) * log_odds_of([each.certainty for each in candidates]) + share * opinions)
-    judged = [
-        each.model_copy(update={"certainty": float(new)}) for each, new in zip(candidates, certainties, strict=True)
-    ]
-    for index, view in enumerate(views):
-        first = expit(close_up(outline_logits, view, outside=-30))
-        inside = ((1 - _OUTLINE_SHARE) * first + _OUTLINE_SHARE * expit(logits[index, 0])) * close_up(
-            breast.mask, view, 0
-        )
-        judged[index] = _redrawn(judged[index], inside, view, breast)
-    return without_repeats(sorted(judged, key=lambda each: -each.certainty))
+    first_opinions = log_odds_of([each.certainty for each in candidates[: len(views)]])
+    certainties = expit((1 - share) * first_opinions + share * verdicts(logits)).tolist()
+    judged = []
+    for candidate, certainty, view, maps in zip(candidates, certainties, views, logits, strict=False):
+        inside = (expit(close_up(outline_logits, view, outside=-30)) + expit(maps[0])) * close_up(breast.mask, view, 0)
+        judged.append(_redrawn(candidate.model_copy(update={"certainty": certainty}), inside, view, breast))
+    return without_repeats(sorted([*judged, *candidates[len(views) :]], key=lambda each: -each.certainty))
 
 
 def _redrawn(candidate: Candidate, inside: np.ndarray, view: np.ndarray, breast: Breast) -> Candidate:
     """The first outline stays if the new one misses the centre, or does not fit in the close-up."""
     middle = (SIDE // 2, SIDE // 2)
-    _, labels = cv2.connectedComponents((inside > _OUTLINE_LEVEL * inside[middle]).view(np.uint8))
+    _, labels = cv2.connectedComponents((inside > inside[middle] / 2).view(np.uint8))
     polygon = outlines.trace(labels == labels[middle], 0.5)
     if not labels[middle] or polygon is None or polygon.min() <= 0 or polygon.max() >= SIDE:
         return candidate

@@ -35,7 +35,8 @@ class Recipe:
     malignant_only: bool = False
     negatives: Literal["mined", "normals"] = "mined"
     average_weights: bool = False
-    scoring: Scoring = field(default_factory=Scoring)  # for the finished model: it plays no part in the fit
+    flip_average: bool = False  # these two are for the finished model, and play no part in the fit
+    scoring: Scoring = field(default_factory=Scoring)
     second_look: "Recipe | None" = None
     folds: int = 1
 
@@ -52,6 +53,7 @@ _SECOND_LOOK = Recipe(
     schedule="cosine",
     loss="overlap",
     average_weights=True,
+    flip_average=True,
 )
 RECIPES: dict[tuple[Task, str], Recipe] = {
     ("lesion", "default"): Recipe(
@@ -59,14 +61,14 @@ RECIPES: dict[tuple[Task, str], Recipe] = {
         architecture=Architecture(maps=2),
         preprocessing=Preprocessing(),
         augmentation=Augmentation(rotation_degrees=40, scale=0.3, stretch=0.12, shift=0.3, flips=True, appearance=True),
-        epochs=36,
+        epochs=64,
         batches=((24, 128), (16, 160), (16, 160), (8, 224)),
         optimiser="adamw",
         learning_rate=1e-3,
         schedule="cosine",
         loss="overlap",
         average_weights=True,
-        scoring=Scoring(muscle_penalty=0.5, second_look_share=0.4, pairing_weight=2.0, neutral_support=0.2),
+        scoring=Scoring(muscle_penalty=0.5, second_look_share=0.45, pairing_weight=2.0, neutral_support=0.1),
         second_look=_SECOND_LOOK,
     ),
     ("lesion", "paper"): Recipe(
@@ -89,7 +91,7 @@ RECIPES: dict[tuple[Task, str], Recipe] = {
         architecture=Architecture(),
         preprocessing=Preprocessing(),
         augmentation=Augmentation(rotation_degrees=10, scale=0.2, stretch=0.2, shift=0.1, appearance=True),
-        epochs=20,
+        epochs=16,
         batches=((8, 0),),
         optimiser="adamw",
         learning_rate=1.5e-3,

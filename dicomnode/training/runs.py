@@ -97,6 +97,7 @@ def _new_settings(recipe: Recipe, cases: list[Case]) -> ModelSettings:
         preprocessing=recipe.preprocessing.model_copy(update={"band_references": references}),
         input_size=recipe.input_size,
         chest_wall_zoom=recipe.chest_wall_zoom,
+        flip_average=recipe.flip_average,
         scoring=recipe.scoring,
     )
 

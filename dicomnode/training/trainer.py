@@ -122,7 +122,8 @@ class Trainer:
         return cast(UNet, self.average.module) if self.recipe.average_weights else self.network
 
     def _predictor(self) -> Predictor:
-        return Predictor(TorchEngine(self._best_network(), self.device), self.settings)
+        settings = self.settings.model_copy(update={"flip_average": False})
+        return Predictor(TorchEngine(self._best_network(), self.device), settings)
 
     def _write_model(self) -> None:
         # Running variances can pass the range of half precision, so only the kernels are halved.

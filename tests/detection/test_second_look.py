@@ -41,10 +41,10 @@ def test_a_lesion_larger_than_any_close_up_keeps_its_first_outline():
     assert after[0].outline == before[0].outline
 
 
-def test_candidates_that_get_no_second_look_are_kept_and_rank_last():
+def test_candidates_that_get_no_second_look_stay_as_they_are():
     before, after = looked_at([(x, y, 12) for x in (70, 220) for y in (60, 200, 340)])
     assert len(after) == len(before) == 6
-    assert [each.certainty > 0.5 for each in after] == [True] * MOST_LOOKS + [False] * (6 - MOST_LOOKS)
+    assert [each in after for each in before] == [False] * MOST_LOOKS + [True] * (6 - MOST_LOOKS)
 
 
 @pytest.mark.parametrize("zoom", [1, 4])
