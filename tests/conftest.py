@@ -26,7 +26,7 @@ def detector(analyzer):
 def exam_of(analyzer, detector, tmp_path_factory):
     def analyse(datasets, point="balanced"):
         [views] = survey(images.save(datasets, tmp_path_factory.mktemp("study"))).studies
-        return examine(views, analyzer._detect, point, detector.model_version)
+        return examine(views, analyzer._detect, point, detector.models.version)
 
     return analyse
 

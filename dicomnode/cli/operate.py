@@ -29,6 +29,7 @@ def serve(config: ConfigPath = DEFAULT_CONFIG) -> None:
     log.info("starting: research software, not a medical device")
     try:
         with node, serving(node) as url:
+            gc.freeze()
             state = f"not ready ({why})" if (why := node.why_not_ready()) else "ready"
             log.info("%s: %s at %s:%d, console at %s", state, settings.ae_title, settings.host, settings.port, url)
             threading.Event().wait()

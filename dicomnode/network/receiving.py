@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, Protocol
@@ -14,7 +16,8 @@ from dicomnode.reading.triage import MAMMOGRAM_CLASSES
 
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
 _HEADER_BYTES = 4 * 2**20  # kept of objects that are no mammograms
-_WRITE_BACK_BYTES = 2 * 2**20
+_BATCH_BYTES = 2**20
+_writers = ThreadPoolExecutor(thread_name_prefix="spool")  # one batch is written while the next arrives
 
 
 class Spool:
@@ -27,20 +30,28 @@ class Spool:
         self._limit = _HEADER_BYTES
         self._file: BinaryIO | None = None
         self._study_uid = ""
-        self._written_back = 0
+        self._batch: list[bytes] = []
+        self._handed_over = self._written_back = 0
+        self._file_lock = threading.Lock()
+        self._writing: Future[None] | None = None
 
     def write(self, data: bytes | memoryview) -> None:
         if self.problem or self.size > self._limit:
             return
-        try:
-            self._file = self._file or self.path.open("xb")
-            self.size += self._file.write(data)
-            self._file.flush()
-            self._start_writing_back()
-            if self.size > self._limit == _HEADER_BYTES and self.may_be_mammogram():
+        self._batch.append(bytes(data))
+        self.size += len(data)
+        if self._limit == _HEADER_BYTES:  # other threads look at the header as it arrives
+            self.flush()
+            if self.size > self._limit and self.may_be_mammogram():
                 self._limit = LARGEST_MAMMOGRAM_BYTES
-        except OSError as error:
-            self.problem = f"cannot write to disk: {error.strerror}"
+        elif self.size - self._handed_over >= _BATCH_BYTES:
+            self._await_writer()
+            self._writing = _writers.submit(self._write_out, self._take_batch())
+
+    def flush(self) -> None:
+        """Afterwards the file holds all that was written, or `problem` says why not."""
+        self._await_writer()
+        self._write_out(self._take_batch())
 
     def may_be_mammogram(self) -> bool:
         with contextlib.suppress(Exception), self.path.open("rb") as file:
@@ -59,18 +70,38 @@ class Spool:
         os.fsync(self._file.fileno())
 
     def close(self, keep: bool = False) -> None:
-        with contextlib.suppress(OSError):
+        with self._file_lock, contextlib.suppress(OSError):
+            self.problem = self.problem or "the transfer has ended"
             if self._file:
                 self._file.close()
-        self.problem = self.problem or "the transfer has ended"
         if not keep:
             self.path.unlink(missing_ok=True)
 
-    def _start_writing_back(self) -> None:
+    def _take_batch(self) -> list[bytes]:
+        batch, self._batch, self._handed_over = self._batch, [], self.size
+        return batch
+
+    def _await_writer(self) -> None:
+        if self._writing:
+            self._writing.result()
+
+    def _write_out(self, batch: list[bytes]) -> None:
+        with self._file_lock:
+            if self.problem or not batch:
+                return
+            try:
+                self._file = self._file or self.path.open("xb")
+                self._file.writelines(batch)
+                self._file.flush()
+                self._start_writing_back(self._file)
+            except OSError as error:
+                self.problem = f"cannot write to disk: {error.strerror}"
+
+    def _start_writing_back(self, file: BinaryIO) -> None:
         """On this advice Linux starts to write new pages, and keeps them. Little is then left for the fsync."""
-        start, end = self._written_back, self.size - self.size % _WRITE_BACK_BYTES
-        if self._file and end > start and hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(self._file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
+        start, end = self._written_back, file.tell() // _BATCH_BYTES * _BATCH_BYTES
+        if end > start and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
             self._written_back = end
 
 

@@ -1,6 +1,8 @@
 """Streaming C-STORE data sets to a spool. pynetdicom's own way cannot answer when a write fails."""
 
+import contextlib
 import io
+import queue
 from collections.abc import Callable
 from typing import Any
 
@@ -53,7 +55,7 @@ class _DataSet(_BoundedBuffer):
 
 def stream_to_disk(association: Association, receiver: Receiver, transfer: Transfer) -> None:
     provider = association.dimse
-    receive_primitive = provider.receive_primitive
+    receive_primitive, get_msg = provider.receive_primitive, provider.get_msg
 
     def receive(primitive: Any) -> None:
         if provider.message is None:
@@ -62,7 +64,14 @@ def stream_to_disk(association: Association, receiver: Receiver, transfer: Trans
             message.data_set = _DataSet(association, message, lambda: receiver.spool(transfer))
         receive_primitive(primitive)
 
-    provider.receive_primitive = receive  # type: ignore[method-assign]
+    def next_message(block: bool = False) -> Any:
+        # pynetdicom asks a thousand times a second, and each time takes the GIL from the threads that receive.
+        if provider.message and not block:
+            with contextlib.suppress(queue.Empty):
+                return provider.msg_queue.get(timeout=0.05)
+        return get_msg(block)
+
+    provider.receive_primitive, provider.get_msg = receive, next_message  # type: ignore[method-assign]
 
 
 def answer_store(event: Event, receiver: Receiver, transfer: Transfer, fetched_by: str | None = None) -> Dataset:

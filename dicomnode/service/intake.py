@@ -53,6 +53,7 @@ class Intake:
     def store(self, transfer: Transfer, spool: Spool, fetched_by: str | None = None) -> Receipt:
         keep = False
         try:
+            spool.flush()
             if spool.problem:
                 receipt = Receipt(OUT_OF_RESOURCES, spool.problem)
             else:

@@ -1,3 +1,4 @@
+import json
 import math
 import shutil
 
@@ -58,6 +59,19 @@ def test_damaged_weights_are_refused_by_name(tmp_path):
     (tmp_path / "lesion.safetensors").write_bytes(weights)
     with pytest.raises(UserError, match=r"lesion\.safetensors is damaged"):
         Detector(tmp_path)
+
+
+def test_a_model_folder_of_release_0_1_runs_without_the_later_keys_and_files(tmp_path, drawn):
+    for task in ("lesion", "pectoral"):
+        settings = json.loads((SHIPPED_MODELS / f"{task}.json").read_text()) | {"flip_average": task == "lesion"}
+        del settings["chest_wall_zoom"]
+        for key in ("second_look_share", "pairing_weight", "neutral_support"):
+            del settings["scoring"][key]
+        (tmp_path / f"{task}.json").write_text(json.dumps(settings))
+        shutil.copy(SHIPPED_MODELS / f"{task}.safetensors", tmp_path)
+    findings = Detector(tmp_path, "cpu").detect(drawn.pixels, SPACING, is_mlo=True)
+    assert math.dist(findings.marks("specific")[0].centre, drawn.mass_mm) < 2
+    assert findings.pairing_rule.weight == 0
 
 
 def test_the_shipped_weights_fit_in_40_mb():

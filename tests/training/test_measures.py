@@ -1,21 +1,23 @@
 import numpy as np
 import pytest
 
-from dicomnode.detection.candidates import score
+from dicomnode.detection.scoring import score
 from dicomnode.detection.settings import Scoring
 from dicomnode.training.calibration import fit_certainty, set_thresholds
 from dicomnode.training.froc import Froc, Outcome
 from dicomnode.training.labelled_image import Lesion
+from dicomnode.training.outcomes import with_other_views
 from dicomnode.training.pectoral_evaluation import compare
 from dicomnode.training.table import Case
 from dicomnode.training.tables import bootstrap, mean
-from tests.detection.test_candidates import candidate
+from tests.detection.test_scoring import PAIRING, candidate, view
 
 
-def outcome(patient, lesion_xs, marks):
-    case = Case.model_construct(patient=patient, finding="lesion" if lesion_xs else "none")
+def outcome(patient, lesion_xs, marks, **columns):
+    case = Case.model_construct(patient=patient, finding="lesion" if lesion_xs else "none", **columns)
     lesions = [Lesion(label, (x, 0), 10, malignant=label == 0) for label, x in enumerate(lesion_xs)]
-    return Outcome(case, lesions, [candidate(certainty, (x, 0)) for x, certainty in marks])
+    findings = view(*(candidate(certainty, (x, 0)) for x, certainty in marks))
+    return Outcome(case, lesions, findings.candidates, findings)
 
 
 POSITIVES = [
@@ -55,12 +57,19 @@ def test_calibration_recovers_the_odds_and_meets_the_rates(seed):
     rng = np.random.default_rng(seed)
     peaks = rng.uniform(0.05, 0.95, 3000)
     outcomes = [
-        outcome("A", [0] * int(rng.random() < peak**2 / (peak**2 + (1 - peak) ** 2)), [(0, peak)]) for peak in peaks
+        outcome(peak, [0] * int(rng.random() < peak**2 / (peak**2 + (1 - peak) ** 2)), [(0, peak)]) for peak in peaks
     ]
     scoring = set_thresholds(outcomes, fit_certainty(outcomes, Scoring()))
     assert (scoring.slope, scoring.offset) == pytest.approx((2, 0), abs=0.2)
-    normals = [score(each.candidates, scoring)[0] for each in outcomes if not each.lesions]
+    normals = [score(each.findings, scoring).candidates[0] for each in outcomes if not each.lesions]
     assert np.mean([mark.is_marked_at("specific") for mark in normals]) == pytest.approx(0.25, abs=0.003)
+
+
+def test_views_support_each_other_only_within_one_breast_of_one_exam():
+    places = [("A", "1", "L", "CC"), ("A", "1", "L", "MLO"), ("A", "2", "L", "MLO"), ("B", "1", "L", "MLO")]
+    alone = [outcome(who, [], [(0, 0.5)], exam=exam, laterality=side, view=name) for who, exam, side, name in places]
+    paired = with_other_views([each.with_findings(score(each.findings, PAIRING)) for each in alone])
+    assert [each.candidates[0].certainty > 0.51 for each in paired] == [True, True, False, False]
 
 
 def test_muscle_rates_are_shares_of_the_true_muscle():

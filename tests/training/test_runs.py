@@ -76,7 +76,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(table, tmp_path, monkeyp
 def test_a_site_fine_tunes_recalibrates_and_evaluates(table, tmp_path):
     tuned, calibrated = tmp_path / "tuned", tmp_path / "calibrated"
     assert dicomnode("train", "lesion", "--data", table, "--fine-tune", "--epochs", 3, "--out", tuned).returncode == 0
-    assert ModelFiles.read(tuned, "lesion").weights != ModelFiles.read(None, "lesion").weights
+    for task in ("lesion", "second-look"):
+        assert ModelFiles.read(tuned, task).weights != ModelFiles.read(None, task).weights
     assert dicomnode("calibrate", "--data", table, "--models", tuned, "--out", calibrated).returncode == 0
     done = dicomnode("evaluate", "lesion", "--data", table, "--models", calibrated, "--out", tmp_path, "--json")
     figures = json.loads(done.stdout)
