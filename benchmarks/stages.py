@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from statistics import median
 
 import cv2
 from pydicom import uid
@@ -13,9 +14,9 @@ from benchmarks.common import machine, print_table
 from benchmarks.speed import USUAL, drawn
 from dicomnode.detection.model_set import ModelSet
 from dicomnode.kinds import DEFAULT_OUTPUTS
-from dicomnode.logs import silence_libraries
 from dicomnode.offline.studies import examine, survey
 from dicomnode.workers import tasks
+from dicomnode.workers.process import Process
 from tests.harness import images
 
 
@@ -44,12 +45,18 @@ def stages(folder, finder, models):
     return spent
 
 
-if __name__ == "__main__":
-    print(machine())
-    silence_libraries()
+def medians():
     cv2.setNumThreads(1)
     with tempfile.TemporaryDirectory() as name:
         images.save(drawn(USUAL, 0, uid.ExplicitVRLittleEndian), Path(name, "study"))
         finder, models = tasks.OnCpu(None, threads=1), ModelSet.read(None)
         runs = [stages(Path(name), finder, models) for _ in range(5)]
-    print_table(("stage", "a study"), ((stage, sorted(run[stage] for run in runs)[2]) for stage in runs[0]))
+    return [(stage, median(run[stage] for run in runs)) for stage in runs[0]]
+
+
+if __name__ == "__main__":
+    print(machine())
+    worker = Process()
+    worker.start()
+    print_table(("stage", "a study"), worker.run(medians))
+    worker.stop()

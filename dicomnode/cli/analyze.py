@@ -62,7 +62,9 @@ def analyze(
                     failed += sum(view.state == "failed" for view in views)
                     reports.append({"folder": str(folder), "statements": exam.statements()[:-1]})
                     progress.advance(bar, len(views))
-        except (TaskFailed, Unavailable) as error:
+        except Unavailable as error:
+            raise UserError(str(error)) from error
+        except TaskFailed as error:
             raise UserError(f"a worker failed: {error}") from error
     skipped, unreadable = ({str(path): why for path, why in each.items()} for each in (found.skipped, found.unreadable))
     if as_json:

@@ -3,6 +3,7 @@
 import json
 import queue
 import re
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -35,6 +36,7 @@ class Batch(ExitStack):
         self._pool = Pool(settings, most=image_count or 1)
         self._workers = self._pool.workers
         self._idle: queue.Queue[Worker] = queue.Queue()
+        self._ended = threading.Event()
 
     def run(self, studies: list[list[ViewFile]], out: Path) -> Iterator[tuple[list[ViewFile], Exam, Path]]:
         """Yields each study when its folder is complete."""
@@ -42,6 +44,7 @@ class Batch(ExitStack):
         for executor in (self._tasks, study_threads):
             self.callback(executor.shutdown, wait=False, cancel_futures=True)
         self.callback(self._pool.stop)
+        self.callback(self._ended.set)
         for worker in self._workers:
             self._idle.put(worker)
         self._model_version = [*self._tasks.map(Worker.start, self._workers)][-1].model_version
@@ -85,9 +88,8 @@ class Batch(ExitStack):
                         worker.start()
                     return worker.run(task, *arguments)
                 except Unavailable:
-                    if time.monotonic() > deadline:
+                    if self._ended.wait(1) or time.monotonic() > deadline:
                         raise
-                    time.sleep(1)
         finally:
             self._idle.put(worker)
 

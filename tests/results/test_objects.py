@@ -77,7 +77,7 @@ def test_a_clean_cad_report_has_no_findings_at_all(exams):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_result_names_the_model(exams, detector, kind):
-    assert detector.model_version in written(kind, exams["marked"]).SoftwareVersions
+    assert detector.models.version in written(kind, exams["marked"]).SoftwareVersions
 
 
 def test_both_views_of_the_mass_share_one_identity_in_both_reports(exams):
