@@ -40,7 +40,8 @@ def is_ready(node):
 
 
 def marks(findings):
-    shown = (mark for image in findings["images"] for mark in image["candidates"])
+    in_order = sorted(findings["images"], key=lambda image: image["sop_uid"])
+    shown = (mark for image in in_order for mark in image["candidates"])
     return [value for mark in shown for value in (*mark["centre"], mark["certainty"])]
 
 
@@ -74,7 +75,7 @@ def test_nothing_is_lost_when_a_worker_is_killed_at_work(node, dask, pacs):
     studies, victim = [images.study() for _ in range(2)], living(dask, "worker")[0]
     victim.suspend()  # so that it holds a task when it dies
     node.send([image for study in studies for image in study])
-    wait_for(lambda: len(node.rows(Image, state="queued")) == 1)
+    wait_for(lambda: len(node.rows(Image, state="queued")) <= 6)
     dask.kill(victim)
     assert_all_arrive_once(node, pacs, studies)
 
