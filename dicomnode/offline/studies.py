@@ -99,13 +99,14 @@ def examine(
 
     while queued := [view for view in views_to_report(views) if view.state == "queued"]:
         list(map_views(run, queued))
-    analysed = [view for view in views_to_report(views) if view.findings]
+    to_report = views_to_report(views)
+    analysed = [view for view in to_report if view.findings]
 
     def settled(view: ViewFile) -> Findings | None:
         other = other_view(view, analysed)
         return view.findings and with_other_view(view.findings, other.findings if other else None, view.view == "MLO")
 
-    reported = [View(each.description.header, each.path, settled(each), each.reason) for each in views_to_report(views)]
+    reported = [View(each.description.header, each.path, settled(each), each.reason) for each in to_report]
     return Exam(reported, point, model_version)
 
 

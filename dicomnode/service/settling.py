@@ -25,7 +25,8 @@ def settle(study: Study, image: Image, views: Sequence[Image]) -> bool:
     others = Findings.model_validate_json(other.findings) if other and other.findings else None
     after = with_other_view(before, others, image.view == "MLO")
     if is_reported:
-        if len({frozenset(mark.centre for mark in each.marks(study.operating_point)) for each in (before, after)}) == 1:
+        old, new = ({mark.centre for mark in each.marks(study.operating_point)} for each in (before, after))
+        if old == new:
             return True
         session = object_session(study)
         assert session

@@ -16,7 +16,7 @@ from dicomnode.detection.settings import Scoring
 from dicomnode.errors import UserError
 from dicomnode.training import figures, paper_candidates, stress
 from dicomnode.training.froc import RATES, Basis, Froc, Outcome, hits, pooled_sensitivity
-from dicomnode.training.outcomes import collect
+from dicomnode.training.outcomes import by_exam, collect
 from dicomnode.training.table import Case
 from dicomnode.training.tables import Cell, Tables, bootstrap, by_source, mean
 
@@ -86,12 +86,9 @@ def _dice_rows(sources: dict[str, list[Outcome]]) -> Rows:
 
 def _at_threshold(outcomes: Sequence[Outcome], threshold: float) -> list[float]:
     """Sensitivity, false marks an image, and the share of wholly normal exams with no mark."""
-    exams: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
-    for outcome in outcomes:
-        exams[outcome.case.patient, outcome.case.exam].append(outcome)
     unmarked = [
         all(candidate.certainty <= threshold for each in exam for candidate in each.candidates)
-        for exam in exams.values()
+        for exam in by_exam(outcomes).values()
         if exam[0].case.is_of_normal_exam
     ]
     curve = Froc(outcomes)

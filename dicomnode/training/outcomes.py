@@ -36,10 +36,15 @@ def collect(detect: Detect, cases: Sequence[Case], description: str = "Detecting
     return with_other_views(outcomes)
 
 
-def with_other_views(outcomes: Sequence[Outcome]) -> list[Outcome]:
+def by_exam(outcomes: Sequence[Outcome]) -> dict[tuple[str, str], list[Outcome]]:
     exams: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         exams[outcome.case.patient, outcome.case.exam].append(outcome)
+    return exams
+
+
+def with_other_views(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    exams = by_exam(outcomes)
     rescored = []
     for outcome in outcomes:
         assert outcome.findings

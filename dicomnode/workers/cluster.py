@@ -54,9 +54,8 @@ class Cluster:
     def describe(self) -> str:
         with self._reaching():
             usable, refused = map(len, self._workers())
-        return (
-            f"{self.address} (workers: {usable}{f', refused for other weights or software: {refused}' * bool(refused)})"
-        )
+        refusals = f", refused for other weights or software: {refused}" if refused else ""
+        return f"{self.address} (workers: {usable}{refusals})"
 
     def _workers(self) -> tuple[set[str], set[str]]:
         """The addresses of those that are usable, and of those that are refused."""
