@@ -20,7 +20,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/lint-imports
 
 graphs: $(VENV)/installed-dev
-	$(BIN)/python -m dicomnode.training.graphs
+	$(BIN)/python -m dicomnode.training.fitting.graphs
 
 benchmark: $(VENV)/installed-dev
 	$(BIN)/pip install --quiet --editable '.[benchmark]'

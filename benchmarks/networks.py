@@ -7,12 +7,12 @@ import numpy as np
 import torch
 
 from benchmarks.common import HEADING, machine, print_table, row, seconds
-from dicomnode.detection.detector import Detector
-from dicomnode.detection.devices import fastest_precision
-from dicomnode.detection.model_set import read_model_files
-from dicomnode.detection.onnx_engine import OnnxEngine, graph_path
-from dicomnode.detection.second_look import SIDE
-from dicomnode.detection.torch_engine import TorchEngine, folded, load_network
+from dicomnode.analyses.detector import Detector
+from dicomnode.analyses.masses.second_look import SIDE
+from dicomnode.inference.devices import fastest_precision
+from dicomnode.inference.model_set import read_model_files
+from dicomnode.inference.onnx_engine import OnnxEngine, graph_path
+from dicomnode.inference.torch_engine import TorchEngine, folded, load_network
 
 CPU = torch.device("cpu")
 FILES = read_model_files(None)

@@ -12,7 +12,7 @@ from pydicom import uid
 
 from benchmarks.common import machine, print_table
 from benchmarks.speed import USUAL, drawn
-from dicomnode.detection.model_set import ModelSet
+from dicomnode.inference.model_set import ModelSet
 from dicomnode.kinds import DEFAULT_OUTPUTS
 from dicomnode.offline.studies import examine, survey
 from dicomnode.workers import tasks

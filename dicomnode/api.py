@@ -9,9 +9,9 @@ from typing import Any
 from PIL.Image import Image
 from pydicom import Dataset, uid
 
-from dicomnode.detection.detector import Detector
-from dicomnode.detection.findings import FALSE_MARKS_PER_IMAGE, Findings, OperatingPoint
+from dicomnode.analyses.detector import Detector
 from dicomnode.errors import UserError
+from dicomnode.findings import FALSE_MARKS_PER_IMAGE, Findings, OperatingPoint
 from dicomnode.kinds import DEFAULT_OUTPUTS, SOP_CLASSES, Output
 from dicomnode.offline.studies import examine, find_files, survey
 from dicomnode.results.build import build

@@ -20,8 +20,8 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from dicomnode.detection.findings import OperatingPoint
 from dicomnode.errors import UserError
+from dicomnode.findings import OperatingPoint
 from dicomnode.kinds import DEFAULT_OUTPUTS, Kind, Output
 
 ENVIRONMENT_PREFIX = "DICOMNODE_"

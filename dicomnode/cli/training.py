@@ -13,7 +13,7 @@ from dicomnode.errors import UserError
 from dicomnode.tuning import tune_environment
 
 if TYPE_CHECKING:
-    from dicomnode.training.table import Case
+    from dicomnode.training.data.cases import Case
 
 
 class Network(StrEnum):
@@ -52,9 +52,9 @@ def train(
     """Fit a network on the train split, and choose its epoch and thresholds on val."""
     cases = _read_table(data)
 
-    from dicomnode.detection.model_set import read_model_files
+    from dicomnode.inference.model_set import read_model_files
     from dicomnode.training import runs
-    from dicomnode.training.recipes import RECIPES, for_fine_tuning, with_epochs
+    from dicomnode.training.fitting.recipes import RECIPES, for_fine_tuning, with_epochs
 
     if (width and recipe != "paper") or (fine_tune and recipe == "paper") or (models and not fine_tune):
         raise UserError("--width goes with --recipe paper, --fine-tune with the default, and --models with --fine-tune")
@@ -83,7 +83,7 @@ def calibrate(
     """Set the operating points on the val split's normal images and, if it has lesions too, fit certainty."""
     cases = _read_table(data)
 
-    from dicomnode.training.calibration import calibrate_model
+    from dicomnode.training.lesion.calibration import calibrate_model
 
     scoring = calibrate_model(cases, models, out, device, normals_from)
     if as_json:
@@ -111,9 +111,10 @@ def evaluate(
 
     import torch
 
-    from dicomnode.detection.detector import Detector
-    from dicomnode.training import lesion_evaluation, pectoral_evaluation
-    from dicomnode.training.tables import publish
+    from dicomnode.analyses.detector import Detector
+    from dicomnode.training.lesion import evaluation as lesion_evaluation
+    from dicomnode.training.metrics.estimates import publish
+    from dicomnode.training.pectoral import evaluation as pectoral_evaluation
 
     detector = Detector(models, device, torch.float32 if fp32 else None)
     out.mkdir(parents=True, exist_ok=True)
@@ -133,6 +134,6 @@ def _read_table(path: Path) -> list["Case"]:
         raise UserError("this command needs the train extra: in a checkout, pip install '.[train]'")
     tune_environment()
 
-    from dicomnode.training.table import read_cases
+    from dicomnode.training.data.cases import read_cases
 
     return read_cases(path)

@@ -8,7 +8,7 @@ from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.valuerep import format_number_as_ds
 
 from dicomnode.demo import phantom
-from dicomnode.detection.findings import Spacing
+from dicomnode.findings import Spacing
 from dicomnode.reading.triage import FOR_PRESENTATION
 from dicomnode.reading.views import STANDARD_VIEWS, VIEW_CODES
 from dicomnode.results.instance import BREAST, dataset

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from sqlalchemy import JSON, ForeignKey, Index, String
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
-from dicomnode.detection.findings import OperatingPoint
+from dicomnode.findings import OperatingPoint
 from dicomnode.kinds import Kind
 from dicomnode.twins import State as ImageState
 

@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 from pydicom import uid
 
 from dicomnode.config import AnalysisSettings
-from dicomnode.detection.findings import Findings
 from dicomnode.errors import NotAnalysable, Unavailable
+from dicomnode.findings import Findings
 from dicomnode.kinds import Kind
 from dicomnode.offline.studies import ViewFile, examine
 from dicomnode.results.exam import Exam

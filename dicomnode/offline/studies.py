@@ -7,10 +7,10 @@ from typing import Any
 
 from pydicom.misc import is_dicom
 
-from dicomnode.detection.findings import Findings, OperatingPoint
-from dicomnode.detection.pairing import other_view
-from dicomnode.detection.scoring import with_other_view
+from dicomnode.analyses.masses.scoring import with_other_view
 from dicomnode.errors import NotAnalysable, UserError
+from dicomnode.exam.pairing import other_view
+from dicomnode.findings import Findings, OperatingPoint
 from dicomnode.reading.description import Description, describe
 from dicomnode.reading.mammogram import read_mammogram
 from dicomnode.results.exam import Exam, View

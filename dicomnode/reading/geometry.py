@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydicom import Dataset
 
-from dicomnode.detection.findings import Spacing
+from dicomnode.findings import Spacing
 from dicomnode.reading.attributes import terms
 from dicomnode.reading.spacing import pixel_spacing
 from dicomnode.reading.views import laterality

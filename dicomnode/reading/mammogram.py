@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from dicomnode.detection.findings import Spacing
-from dicomnode.detection.resampling import halve_towards
 from dicomnode.errors import NotAnalysable
+from dicomnode.findings import Spacing
+from dicomnode.imaging.resampling import halve_towards
 from dicomnode.reading import greyscale, views
 from dicomnode.reading.decoders import stored_pixels
 from dicomnode.reading.files import read_whole

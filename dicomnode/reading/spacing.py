@@ -3,8 +3,8 @@
 import numpy as np
 from pydicom import Dataset
 
-from dicomnode.detection.findings import Spacing
 from dicomnode.errors import NotAnalysable
+from dicomnode.findings import Spacing
 from dicomnode.reading.attributes import number, numbers, text
 from dicomnode.reading.limits import LONGEST_SIDE_MM, SPACING_RANGE_MM
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pydicom import Dataset, uid
 from pydicom.sr.coding import Code
 
-from dicomnode.detection.findings import FALSE_MARKS_PER_IMAGE
+from dicomnode.findings import FALSE_MARKS_PER_IMAGE
 from dicomnode.reading.views import VIEW_CODES
 from dicomnode.results import instance
 from dicomnode.results import report_items as sr

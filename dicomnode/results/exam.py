@@ -7,8 +7,8 @@ from pathlib import Path
 from pydicom import Dataset, uid
 from pydicom.sr.coding import Code
 
-from dicomnode.detection.findings import Candidate, Findings, OperatingPoint
-from dicomnode.detection.pairing import pair
+from dicomnode.exam.pairing import pair
+from dicomnode.findings import Candidate, Findings, OperatingPoint
 from dicomnode.kinds import Kind
 from dicomnode.reading import triage
 from dicomnode.reading.attributes import text

@@ -6,8 +6,8 @@ from itertools import zip_longest
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from dicomnode.detection.findings import Outline
-from dicomnode.detection.resampling import resize
+from dicomnode.findings import Outline
+from dicomnode.imaging.resampling import resize
 from dicomnode.reading.mammogram import read_mammogram
 from dicomnode.results.exam import Exam, Mark, View
 

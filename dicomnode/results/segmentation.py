@@ -5,7 +5,7 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.sr.coding import Code
 
-from dicomnode.detection.outlines import fill
+from dicomnode.imaging.outlines import fill
 from dicomnode.results import instance
 from dicomnode.results.exam import NOTICE, Exam
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from dicomnode import __version__
-from dicomnode.detection.findings import Outline
+from dicomnode.findings import Outline
 from dicomnode.results.exam import Exam, View
 
 

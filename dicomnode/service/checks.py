@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from dicomnode.config import Config, Peer, load_config
-from dicomnode.detection.model_set import ModelSet
 from dicomnode.errors import Unavailable, UserError
+from dicomnode.inference.model_set import ModelSet
 from dicomnode.ledger.database import Ledger
 from dicomnode.ledger.ownership import is_served
 from dicomnode.network import sending, stow_client, transport
@@ -83,7 +83,7 @@ def _weights(config: Config) -> str:
 
 
 def _device(config: Config) -> str:
-    from dicomnode.detection.devices import choose_device, fastest_precision
+    from dicomnode.inference.devices import choose_device, fastest_precision
 
     device = choose_device(config.analysis.device)
     return f"{device}, {str(fastest_precision(device)).removeprefix('torch.')}"

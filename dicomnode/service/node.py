@@ -9,8 +9,8 @@ from pathlib import Path
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from dicomnode.config import Config, load_config
-from dicomnode.detection.model_set import ModelSet
 from dicomnode.errors import UserError
+from dicomnode.inference.model_set import ModelSet
 from dicomnode.ledger.database import Ledger
 from dicomnode.ledger.ownership import own
 from dicomnode.ledger.schema import Fact
@@ -18,7 +18,7 @@ from dicomnode.logs import where
 from dicomnode.network.listener import Listener
 from dicomnode.service import outbox, retention
 from dicomnode.service.courier import Courier
-from dicomnode.service.crew import Crew
+from dicomnode.service.dispatcher import Dispatcher
 from dicomnode.service.intake import Intake
 from dicomnode.service.puller import Puller
 from dicomnode.service.wakeup import Wakeup
@@ -49,8 +49,8 @@ class Node:
         self._cleanup.close()
 
     def why_not_ready(self) -> str | None:
-        if not self.crew.ready:
-            return f"no worker is running: {self.crew.problem or 'they are starting'}"
+        if not self.dispatcher.ready:
+            return f"no worker is running: {self.dispatcher.problem or 'they are starting'}"
         return None if self.intake.has_room() else f"less than {self.config.node.min_free_mb} MB of disk is free"
 
     def wake(self) -> None:
@@ -76,10 +76,10 @@ class Node:
         self._publish({"not ready": "it is starting"})
         retention.remove_orphans(self.ledger)
 
-        self.crew = Crew(self.ledger, self.config.analysis, self._jobs, self._deliveries)
+        self.dispatcher = Dispatcher(self.ledger, self.config.analysis, self._jobs, self._deliveries)
         cleanup.callback(self._stop_couriers)
-        cleanup.callback(self.crew.stop)
-        self.crew.start()
+        cleanup.callback(self.dispatcher.stop)
+        self.dispatcher.start()
         self.intake = Intake(self.ledger, self._config, self._jobs.ring)
         self.listener = Listener(
             self._config, self.intake, lambda report: outbox.apply_commitment(self.ledger, self.config.node, report)
@@ -151,7 +151,7 @@ class Node:
 
     def _publish_readiness(self) -> None:
         facts = {"not ready": self.why_not_ready() or ""}
-        if ready := self.crew.ready:
+        if ready := self.dispatcher.ready:
             facts |= {"device": ", ".join(sorted({info.device for info in ready})), "models": ready[0].model_version}
         self._publish(facts)
 

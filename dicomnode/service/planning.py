@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydicom import uid
 
-from dicomnode.detection.findings import Findings
+from dicomnode.findings import Findings
 from dicomnode.kinds import DEFAULT_OUTPUTS, Kind
 from dicomnode.ledger.database import new_file_name
 from dicomnode.ledger.schema import Delivery, Image, Result, Study

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from sqlalchemy.orm import object_session
 
-from dicomnode.detection.findings import Findings
-from dicomnode.detection.pairing import can_be_paired, other_view
-from dicomnode.detection.scoring import with_other_view
+from dicomnode.analyses.masses.scoring import with_other_view
+from dicomnode.exam.pairing import can_be_paired, other_view
+from dicomnode.findings import Findings
 from dicomnode.ledger.actions import withdraw
 from dicomnode.ledger.schema import Image, Study
 

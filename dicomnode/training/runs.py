@@ -7,23 +7,23 @@ from pathlib import Path
 
 import torch
 
-from dicomnode.detection.devices import choose_device
-from dicomnode.detection.inference import Predictor
-from dicomnode.detection.model_files import ModelFiles
-from dicomnode.detection.settings import ModelSettings, Task
-from dicomnode.detection.torch_engine import TorchEngine, load_network
-from dicomnode.detection.unet import UNet
 from dicomnode.errors import UserError
-from dicomnode.training.calibration import calibrate_model
-from dicomnode.training.cross_validation import cross_validate
-from dicomnode.training.examples import fit_band_references, prepare
-from dicomnode.training.lesion_task import LesionTask
-from dicomnode.training.pectoral_task import PectoralTask
-from dicomnode.training.pretrained import load_imagenet_weights
-from dicomnode.training.recipes import Augmentation, Recipe
-from dicomnode.training.second_look_task import SecondLookTask
-from dicomnode.training.table import Case
-from dicomnode.training.trainer import Trainer, TrainingTask
+from dicomnode.inference.devices import choose_device
+from dicomnode.inference.model_files import ModelFiles
+from dicomnode.inference.predictor import Predictor
+from dicomnode.inference.settings import ModelSettings, Task
+from dicomnode.inference.torch_engine import TorchEngine, load_network
+from dicomnode.inference.unet import UNet
+from dicomnode.training.data.cases import Case
+from dicomnode.training.data.examples import fit_band_references, prepare
+from dicomnode.training.fitting.pretrained import load_imagenet_weights
+from dicomnode.training.fitting.recipes import Augmentation, Recipe
+from dicomnode.training.fitting.trainer import Trainer, TrainingTask
+from dicomnode.training.lesion.calibration import calibrate_model
+from dicomnode.training.lesion.second_look_task import SecondLookTask
+from dicomnode.training.lesion.task import LesionTask
+from dicomnode.training.pectoral.cross_validation import cross_validate
+from dicomnode.training.pectoral.task import PectoralTask
 
 _INITIAL_LOGIT = -4.0  # most pixels are background
 

@@ -41,7 +41,7 @@ def metrics(node: TheNode) -> Response:
     ProcessCollector(registry=registry)
     for name, meaning, value in (
         ("ready", "1 when images can be received and analysed", not node.why_not_ready()),
-        ("workers", "Workers with warm models", len(node.crew.ready)),
+        ("workers", "Workers with warm models", len(node.dispatcher.ready)),
         ("open_studies", "Studies not yet reported", status.open_studies),
         ("queued_images", "Images waiting for analysis", status.queued_images),
         ("failed_images", "Images whose analysis failed, until they are purged", status.failed_images),

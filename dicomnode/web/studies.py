@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 from sqlalchemy.orm import Session
 from starlette.background import BackgroundTask
 
-from dicomnode.detection.findings import Findings
+from dicomnode.findings import Findings
 from dicomnode.ledger import actions, queries
 from dicomnode.ledger.database import record
 from dicomnode.ledger.schema import Event, Image, Study

@@ -10,9 +10,9 @@ import dask.config
 from distributed import Client, KilledWorker, Security, get_client
 
 from dicomnode.config import AnalysisSettings
-from dicomnode.detection.findings import Findings
-from dicomnode.detection.model_set import ModelSet, Prepared
 from dicomnode.errors import Unavailable, UserError
+from dicomnode.findings import Findings
+from dicomnode.inference.model_set import ModelSet, Prepared
 from dicomnode.workers import cluster_worker
 from dicomnode.workers.process import TaskFailed
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from distributed import Worker, WorkerPlugin
 
 from dicomnode import __version__
-from dicomnode.detection.model_set import Prepared
 from dicomnode.errors import UserError
+from dicomnode.inference.model_set import Prepared
 from dicomnode.logs import where
 from dicomnode.workers.process import TaskFailed
 
 if TYPE_CHECKING:
-    from dicomnode.detection.detector import Detector
+    from dicomnode.analyses.detector import Detector
 
 RESOURCE_PREFIX = "dicomnode "
 _detector: "Detector | None" = None
@@ -47,7 +47,7 @@ def find(prepared: Prepared) -> str:
 
 def _load() -> str:
     """The resource to offer. A worker that cannot load its models says why, and must not stop the others."""
-    from dicomnode.detection.detector import Detector
+    from dicomnode.analyses.detector import Detector
 
     global _detector
     models, device = (os.environ.get(f"DICOMNODE_ANALYSIS__{key}") for key in ("MODELS", "DEVICE"))

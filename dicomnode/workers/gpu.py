@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dicomnode.config import AnalysisSettings
-from dicomnode.detection.findings import Findings
-from dicomnode.detection.model_set import Prepared
 from dicomnode.errors import Unavailable
+from dicomnode.findings import Findings
+from dicomnode.inference.model_set import Prepared
 from dicomnode.workers.process import Process, TaskFailed, guarded
 
 if TYPE_CHECKING:
-    from dicomnode.detection.detector import Detector
+    from dicomnode.analyses.detector import Detector
 
 _MOST_IMAGES_AT_ONCE = 64
 _detector: "Detector"
@@ -28,7 +28,7 @@ def list_gpus(device: str) -> list[str]:
     if device == "cpu":
         return []
 
-    from dicomnode.detection.devices import gpus_for
+    from dicomnode.inference.devices import gpus_for
 
     return gpus_for(device)
 
@@ -89,7 +89,7 @@ def _load_and_listen(models: Path | None, device: str, address: str) -> str:
     import cv2
     import torch
 
-    from dicomnode.detection.detector import Detector
+    from dicomnode.analyses.detector import Detector
 
     global _detector
     torch.set_num_threads(1)  # each image has a thread of its own

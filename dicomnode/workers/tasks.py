@@ -11,9 +11,9 @@ import cv2
 from pydicom import uid
 
 from dicomnode.config import AnalysisSettings
-from dicomnode.detection.findings import Findings
-from dicomnode.detection.model_set import ModelSet, Prepared
 from dicomnode.errors import UserError
+from dicomnode.findings import Findings
+from dicomnode.inference.model_set import ModelSet, Prepared
 from dicomnode.kinds import Kind
 from dicomnode.reading.mammogram import read_mammogram
 from dicomnode.results.exam import Exam
@@ -48,7 +48,7 @@ class OnCpu:
     def __init__(self, models: Path | None, threads: int) -> None:
         import torch
 
-        from dicomnode.detection.detector import Detector
+        from dicomnode.analyses.detector import Detector
 
         torch.set_num_threads(threads)
         self._detector = Detector(models, "cpu")
@@ -70,13 +70,13 @@ def on_cluster(settings: AnalysisSettings) -> Finder:
 
 
 def set_up(make_finder: Callable[[], Finder], models: Path | None, threads: int) -> WorkerInfo:
-    from dicomnode.results.rehearsal import rehearse
+    from dicomnode.results.warm_up import warm_up_builders
 
     global _finder, _models
     cv2.setNumThreads(threads)
     _finder, _models = make_finder(), ModelSet.read(models)
     info = check()
-    rehearse()
+    warm_up_builders()
     gc.freeze()
     return info
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from dicomnode.detection.findings import Findings
-from dicomnode.detection.scoring import score
+from dicomnode.analyses.masses.scoring import score
+from dicomnode.findings import Findings
 from dicomnode.ledger.database import Ledger
 from dicomnode.ledger.schema import Image, Study
 from dicomnode.service import closing
-from tests.detection.test_scoring import PAIRING, candidate, view
+from tests.analyses.test_scoring import PAIRING, candidate, view
 
 FAINT, CLEAR = candidate(0.3, (80, 100)), candidate(0.9, (82, 108))  # one lesion, which FAINT alone does not mark
 

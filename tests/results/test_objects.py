@@ -7,7 +7,7 @@ import pydicom
 import pytest
 from pydicom import uid
 
-from dicomnode.detection.outlines import fill
+from dicomnode.imaging.outlines import fill
 from dicomnode.results.build import build
 from dicomnode.results.exam import Predecessor
 from dicomnode.results.segmentation import pack_frames

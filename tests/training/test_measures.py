@@ -1,31 +1,31 @@
 import numpy as np
 import pytest
 
-from dicomnode.detection.scoring import score
-from dicomnode.detection.settings import Scoring
-from dicomnode.training.calibration import fit_certainty, set_thresholds
-from dicomnode.training.froc import Froc, Outcome
-from dicomnode.training.labelled_image import Lesion
-from dicomnode.training.outcomes import with_other_views
-from dicomnode.training.pectoral_evaluation import compare
-from dicomnode.training.table import Case
-from dicomnode.training.tables import bootstrap, mean
-from tests.detection.test_scoring import PAIRING, candidate, view
+from dicomnode.analyses.masses.scoring import score
+from dicomnode.inference.settings import Scoring
+from dicomnode.training.data.cases import Case
+from dicomnode.training.data.labelled_image import Lesion
+from dicomnode.training.lesion.calibration import fit_certainty, set_thresholds
+from dicomnode.training.metrics.detections import with_other_views
+from dicomnode.training.metrics.estimates import bootstrap, mean
+from dicomnode.training.metrics.froc import Detection, Froc
+from dicomnode.training.pectoral.evaluation import compare
+from tests.analyses.test_scoring import PAIRING, candidate, view
 
 
-def outcome(patient, lesion_xs, marks, **columns):
+def detection(patient, lesion_xs, marks, **columns):
     case = Case.model_construct(patient=patient, finding="lesion" if lesion_xs else "none", **columns)
     lesions = [Lesion(label, (x, 0), 10, malignant=label == 0) for label, x in enumerate(lesion_xs)]
     findings = view(*(candidate(certainty, (x, 0)) for x, certainty in marks))
-    return Outcome(case, lesions, findings.candidates, findings)
+    return Detection(case, lesions, findings.candidates, findings)
 
 
 POSITIVES = [
-    outcome("A", [0, 100, 200], [(14.9, 0.9), (115.1, 0.8)]),
-    outcome("A", [0], []),
-    outcome("B", [0], [(0, 0.5)]),
+    detection("A", [0, 100, 200], [(14.9, 0.9), (115.1, 0.8)]),
+    detection("A", [0], []),
+    detection("B", [0], [(0, 0.5)]),
 ]
-NORMALS = [outcome("C", [], [(0, 0.7), (50, 0.2)]), outcome("D", [], [])]
+NORMALS = [detection("C", [], [(0, 0.7), (50, 0.2)]), detection("D", [], [])]
 
 
 @pytest.mark.parametrize(
@@ -42,12 +42,12 @@ def test_false_marks_count_on_normals_or_else_on_images_with_lesions():
 
 
 def test_a_mark_on_a_benign_lesion_is_not_false_in_the_malignant_figure():
-    curve = Froc([outcome("A", [0, 100], [(100, 0.9), (0, 0.5)])], malignant_only=True)
+    curve = Froc([detection("A", [0, 100], [(100, 0.9), (0, 0.5)])], malignant_only=True)
     assert curve.sensitivity(0) == 1
 
 
 def test_the_bootstrap_draws_whole_patients():
-    twice = [outcome("A", [0], [])] * 50 + [outcome("B", [], [])] * 50
+    twice = [detection("A", [0], [])] * 50 + [detection("B", [], [])] * 50
     [estimate] = bootstrap(twice, lambda sample: [mean([len(each.lesions) for each in sample])])
     assert (estimate.low, estimate.value, estimate.high) == (0, 0.5, 1)
 
@@ -56,18 +56,18 @@ def test_the_bootstrap_draws_whole_patients():
 def test_calibration_recovers_the_odds_and_meets_the_rates(seed):
     rng = np.random.default_rng(seed)
     peaks = rng.uniform(0.05, 0.95, 3000)
-    outcomes = [
-        outcome(peak, [0] * int(rng.random() < peak**2 / (peak**2 + (1 - peak) ** 2)), [(0, peak)]) for peak in peaks
+    detections = [
+        detection(peak, [0] * int(rng.random() < peak**2 / (peak**2 + (1 - peak) ** 2)), [(0, peak)]) for peak in peaks
     ]
-    scoring = set_thresholds(outcomes, fit_certainty(outcomes, Scoring()))
+    scoring = set_thresholds(detections, fit_certainty(detections, Scoring()))
     assert (scoring.slope, scoring.offset) == pytest.approx((2, 0), abs=0.2)
-    normals = [score(each.findings, scoring).candidates[0] for each in outcomes if not each.lesions]
+    normals = [score(each.findings, scoring).candidates[0] for each in detections if not each.lesions]
     assert np.mean([mark.is_marked_at("specific") for mark in normals]) == pytest.approx(0.25, abs=0.003)
 
 
 def test_views_support_each_other_only_within_one_breast_of_one_exam():
     places = [("A", "1", "L", "CC"), ("A", "1", "L", "MLO"), ("A", "2", "L", "MLO"), ("B", "1", "L", "MLO")]
-    alone = [outcome(who, [], [(0, 0.5)], exam=exam, laterality=side, view=name) for who, exam, side, name in places]
+    alone = [detection(who, [], [(0, 0.5)], exam=exam, laterality=side, view=name) for who, exam, side, name in places]
     paired = with_other_views([each.with_findings(score(each.findings, PAIRING)) for each in alone])
     assert [each.candidates[0].certainty > 0.51 for each in paired] == [True, True, False, False]
 

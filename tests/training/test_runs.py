@@ -6,15 +6,17 @@ from dataclasses import replace
 import pytest
 import torch
 
-from dicomnode.detection.detector import Detector
-from dicomnode.detection.model_files import ModelFiles
-from dicomnode.detection.settings import Architecture
+from dicomnode.analyses.detector import Detector
 from dicomnode.errors import UserError
-from dicomnode.training import lesion_evaluation, pectoral_evaluation, runs
-from dicomnode.training.cross_validation import split_by_patient
-from dicomnode.training.recipes import RECIPES
-from dicomnode.training.table import read_cases
-from dicomnode.training.trainer import Trainer, learning_rate_factor
+from dicomnode.inference.model_files import ModelFiles
+from dicomnode.inference.settings import Architecture
+from dicomnode.training import runs
+from dicomnode.training.data.cases import read_cases
+from dicomnode.training.fitting.recipes import RECIPES
+from dicomnode.training.fitting.trainer import Trainer, learning_rate_factor
+from dicomnode.training.lesion import evaluation as lesion_evaluation
+from dicomnode.training.pectoral import evaluation as pectoral_evaluation
+from dicomnode.training.pectoral.cross_validation import split_by_patient
 from tests.harness.programs import dicomnode
 
 

@@ -1,0 +1,1 @@
+"""The breast's outline, and the pectoral muscle."""

@@ -1,0 +1,88 @@
+"""From the lesion network's maps to candidates."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+import cv2
+import numpy as np
+from scipy.spatial.distance import pdist
+from scipy.special import expit
+
+from dicomnode.findings import Candidate, Outline
+from dicomnode.imaging import outlines
+from dicomnode.imaging.preprocessing import Breast
+
+CLUSTER_RADIUS_MM = 15.0
+MOST_CANDIDATES = 8
+_PEAK_BLUR_MM = 1.2
+_LOWEST_PEAK = 0.005
+_LARGEST_RADIUS_MM = 50.0
+
+
+def find_peaks(probability: np.ndarray, breast: Breast) -> list[tuple[int, int, float]]:
+    """Row, column and height of the highest peaks, none within 15 mm of a higher one."""
+    spacing_mm = breast.spacing[0]
+    smooth = cv2.GaussianBlur(probability, (0, 0), _PEAK_BLUR_MM / spacing_mm) * breast.mask
+    is_peak = (smooth == cv2.dilate(smooth, np.ones((3, 3), np.uint8))) & (smooth > _LOWEST_PEAK)
+    return list(islice(cluster(np.argwhere(is_peak), smooth[is_peak], spacing_mm), MOST_CANDIDATES))
+
+
+def cluster(points: np.ndarray, heights: np.ndarray, spacing_mm: float) -> Iterator[tuple[int, int, float]]:
+    while len(points):
+        best = heights.argmax()
+        yield int(points[best, 0]), int(points[best, 1]), float(heights[best])
+        distant = np.linalg.norm(points - points[best], axis=1) * spacing_mm > CLUSTER_RADIUS_MM
+        points, heights = points[distant], heights[distant]
+
+
+def find_candidates(logits: np.ndarray, breast: Breast, outline_level: float) -> list[Candidate]:
+    """Candidates whose certainty is still the raw peak. Peaks on one connected component are one candidate."""
+    probabilities = expit(logits)
+    candidates: list[Candidate] = []
+    for row, column, height in find_peaks(probabilities[-1], breast):
+        [peak] = breast.to_image_mm(np.array([[column + 0.5, row + 0.5]]))
+        if any(outlines.contains(stronger.outline, peak) for stronger in candidates):
+            continue
+        outline = breast.to_image_mm(component_outline(probabilities[0], breast, row, column, outline_level))
+        candidate = describe(outline, height, peak)
+        candidates = without_repeats([*candidates, candidate])
+    return candidates
+
+
+def without_repeats(strongest_first: list[Candidate]) -> list[Candidate]:
+    kept: list[Candidate] = []
+    for candidate in strongest_first:
+        if all(math.dist(candidate.centre, stronger.centre) > CLUSTER_RADIUS_MM for stronger in kept):
+            kept.append(candidate)
+    return kept
+
+
+def describe(outline: Outline, certainty: float, peak: tuple[float, float]) -> Candidate:
+    """The centre is the outline's centre of mass, unless that lies off a crooked or sprawling region."""
+    moments = cv2.moments(np.array(outline, np.float32))
+    centre = (round(moments["m10"] / moments["m00"], 2), round(moments["m01"] / moments["m00"], 2))
+    is_central = outlines.contains(outline, centre) and math.dist(centre, peak) <= CLUSTER_RADIUS_MM
+    return Candidate(
+        certainty=certainty,
+        centre=centre if is_central else peak,
+        outline=outline,
+        long_axis_mm=round(float(pdist(outline).max()), 1),
+        area_mm2=round(moments["m00"], 1),
+    )
+
+
+def component_outline(probability: np.ndarray, breast: Breast, row: int, column: int, level: float) -> np.ndarray:
+    """The level falls with the map's height at the peak, so that a faint candidate has an outline too."""
+    reach = round(_LARGEST_RADIUS_MM / breast.spacing[0])
+    top, left = max(row - reach, 0), max(column - reach, 0)
+    window = np.s_[top : row + reach, left : column + reach]
+    values = probability[window] * breast.mask[window]
+    seed = (row - top, column - left)
+    level *= values[seed]
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats((values >= level).view(np.uint8))
+    x, y, width, height = boxes[labels[seed], :4]
+    component = np.pad((labels == labels[seed])[y : y + height, x : x + width], 1)
+    polygon = outlines.trace(component, 0.5)
+    assert polygon is not None  # the seed is in the component
+    return polygon + (left + x - 1, top + y - 1)

@@ -1,1 +1,0 @@
-"""Pixels and millimetres in; breast, muscle and candidates out. Knows nothing of DICOM."""

@@ -1,0 +1,1 @@
+"""Pixels and millimetres: resampling, outlines, the breast and band normalisation."""

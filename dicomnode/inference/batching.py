@@ -1,0 +1,52 @@
+"""Keeping a GPU fed: images that wait for it at the same time, and have one shape, go through together."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dicomnode.inference.predictor import Engine
+
+_BUCKET = 128  # pixels: cuDNN plans anew for each shape, and only equal shapes share a batch
+_MOST_PIXELS = 2**22  # in a batch
+
+
+@dataclass(eq=False)
+class _Request:
+    images: np.ndarray
+    maps: Future[np.ndarray] = field(default_factory=Future)
+
+
+class BatchingEngine:
+    """No image waits for a batch to fill: each turn takes what has gathered during the one before."""
+
+    def __init__(self, engine: Engine, shapes_vary: bool) -> None:
+        self.engine, self.name = engine, engine.name
+        self.size_multiple = _BUCKET if shapes_vary else engine.size_multiple
+        self._waiting: list[_Request] = []
+        self._turns = ThreadPoolExecutor(1, "network")  # one thread, since PyTorch keeps those plans for each thread
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        self._waiting.append(request := _Request(batch))
+        self._turns.submit(self._take_turn, request)
+        return request.maps.result()
+
+    def _take_turn(self, first: _Request) -> None:
+        if first.maps.done():
+            return
+        shape = first.images.shape[1:]
+        alike = [each for each in self._waiting if each is not first and each.images.shape[1:] == shape]
+        requests = [first, *alike][: max(1, _MOST_PIXELS // first.images.size)]
+        for request in requests:
+            self._waiting.remove(request)
+        ends = np.cumsum([len(request.images) for request in requests]).tolist()
+        try:
+            # The batch's length is part of its shape, so it is filled up to a power of two.
+            filler = np.zeros(((1 << (ends[-1] - 1).bit_length()) - ends[-1], *shape), np.float32)
+            maps = self.engine(np.concatenate([*(request.images for request in requests), filler]))
+        except Exception as error:
+            for request in requests:
+                request.maps.set_exception(error)
+        else:
+            for request, part in zip(requests, np.split(maps, ends)[:-1], strict=True):
+                request.maps.set_result(part)

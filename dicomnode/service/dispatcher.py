@@ -1,0 +1,115 @@
+"""The workers of a running node, each fed by a thread of its own."""
+
+import logging
+import threading
+
+from sqlalchemy.exc import OperationalError
+
+from dicomnode.config import AnalysisSettings
+from dicomnode.errors import NotAnalysable, Unavailable, UserError
+from dicomnode.ledger.database import Ledger
+from dicomnode.logs import where
+from dicomnode.service.jobs import Job, next_job
+from dicomnode.service.wakeup import Wakeup
+from dicomnode.workers import tasks
+from dicomnode.workers.pool import Pool, Worker
+from dicomnode.workers.process import TaskFailed
+from dicomnode.workers.tasks import WorkerInfo
+
+log = logging.getLogger(__name__)
+_PAUSE_SECONDS = 2.0
+
+
+class Dispatcher:
+    """Jobs are taken in memory only, so whatever was running at a crash is simply still queued."""
+
+    def __init__(self, ledger: Ledger, settings: AnalysisSettings, jobs: Wakeup, deliveries: Wakeup) -> None:
+        self.ledger, self.settings = ledger, settings
+        self._pool = Pool(settings)
+        self.workers = self._pool.workers
+        self.problem: Exception | None = None  # why the last worker did not start
+        self._jobs, self._deliveries = jobs, deliveries
+        self._taken: set[Job] = set()
+        self._taking = threading.Lock()
+        self._stopping = threading.Event()
+        self._has_tried = threading.Semaphore(0)
+
+    @property
+    def ready(self) -> list[WorkerInfo]:
+        return [info for worker in self.workers if (info := worker.info)]
+
+    def start(self) -> None:
+        """Returns when the models are warm. A mistake in the set-up is raised; other trouble is waited out."""
+        for worker in self.workers:
+            threading.Thread(target=self._feed, args=(worker,), name="dispatcher", daemon=True).start()
+        for _ in self.workers:
+            self._has_tried.acquire()
+        if isinstance(self.problem, UserError):
+            raise self.problem
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._jobs.ring()
+        self._pool.stop()
+
+    def _feed(self, worker: Worker) -> None:
+        has_started = self._start(worker)
+        self._has_tried.release()
+        if not has_started:
+            self._stopping.wait(_PAUSE_SECONDS)  # the node may be exiting, and would strand a second process
+        while not self._stopping.is_set():
+            try:
+                if not worker.info and not self._start(worker):
+                    self._stopping.wait(_PAUSE_SECONDS)
+                else:
+                    self._work_or_wait(worker)
+            except Exception as error:
+                is_disk = isinstance(error, OSError | OperationalError)
+                log.error("%s: %s", "work waits for the disk" if is_disk else "a job went wrong", where(error))
+                self._stopping.wait(_PAUSE_SECONDS)
+        worker.stop()
+
+    def _start(self, worker: Worker) -> bool:
+        if self._stopping.is_set():
+            return False
+        try:
+            worker.start()
+        except Exception as error:
+            if str(error) != str(self.problem) and not self._stopping.is_set():
+                log.error("a worker did not start: %s", error)
+            self.problem = error
+            return False
+        return True
+
+    def _work_or_wait(self, worker: Worker) -> None:
+        rings = self._jobs.rings
+        if not self._is_well(worker):
+            return
+        with self._taking, self.ledger.read() as session:
+            if job := next_job(session, self._taken):
+                self._taken.add(job)
+        if not job:
+            self._jobs.wait(rings)
+            return
+        try:
+            job.run(self.ledger, worker)
+        except NotAnalysable as error:
+            job.fail(self.ledger, str(error), attempts=1)
+        except Unavailable as error:
+            log.warning("an image waits: %s", error)
+        except TaskFailed as error:
+            # If no new worker starts either, the machine was at fault and not the image.
+            if self._start(worker):
+                job.fail(self.ledger, str(error), self.settings.attempts)
+        finally:
+            with self._taking:
+                self._taken.discard(job)
+        self._jobs.ring()
+        self._deliveries.ring()
+
+    def _is_well(self, worker: Worker) -> bool:
+        try:
+            worker.info = worker.run(tasks.check)
+        except (TaskFailed, Unavailable) as error:
+            log.warning("an idle worker starts again: %s", error)
+        return bool(worker.info)

@@ -1,0 +1,1 @@
+"""The table of labelled images, and the examples that are made from it."""

@@ -1,0 +1,127 @@
+"""A table row's image and labels, loaded."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from dicomnode.errors import NotAnalysable, UserError
+from dicomnode.findings import Point, Spacing
+from dicomnode.training.data.cases import Case
+
+PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".bmp"}
+_MOST_LESIONS = 20
+
+
+@dataclass(frozen=True)
+class Lesion:
+    label: int
+    centre: Point
+    diameter_mm: float
+    malignant: bool | None
+
+
+@dataclass(frozen=True)
+class LabelledImage:
+    case: Case
+    pixels: np.ndarray
+    spacing: Spacing
+    is_mlo: bool
+    lesion_labels: np.ndarray | None
+    muscle: np.ndarray | None
+
+    def mask_of(self, lesion: Lesion) -> np.ndarray:
+        return np.asarray(self.lesion_labels == lesion.label)
+
+    def lesions(self) -> list[Lesion]:
+        if self.lesion_labels is None:
+            return []
+        found, malignant = [], self.case.malignant_labels
+        for label in np.unique(self.lesion_labels[self.lesion_labels > 0]).tolist():
+            rows, columns = np.nonzero(self.lesion_labels == label)
+            centre = ((columns.mean() + 0.5) * self.spacing[1], (rows.mean() + 0.5) * self.spacing[0])
+            diameter = 2 * np.sqrt(len(rows) * self.spacing[0] * self.spacing[1] / np.pi)
+            found.append(Lesion(label, centre, diameter, None if malignant is None else label in malignant))
+        return found
+
+
+@contextmanager
+def naming_the_row(case: Case) -> Iterator[None]:
+    """An image that cannot be analysed stops the run: leaving it out would flatter the figures."""
+    try:
+        yield
+    except NotAnalysable as error:
+        raise UserError(f"{case.where}: {error}") from error
+
+
+def load(case: Case) -> LabelledImage:
+    with naming_the_row(case):
+        image = _load(case)
+    if case.finding == "lesion" and image.lesion_labels is not None and not image.lesion_labels.any():
+        raise UserError(f'{case.where}: the finding is "lesion", but the lesion_mask is empty')
+    return image
+
+
+def _load(case: Case) -> LabelledImage:
+    if case.image.suffix.lower() in PICTURE_SUFFIXES:
+        if case.row_mm is None or case.column_mm is None:
+            raise NotAnalysable("a picture needs row_mm and column_mm")
+        pixels = _read_picture(case.image)
+        masks = _masks(case, pixels.shape, None)
+        return LabelledImage(case, pixels, (case.row_mm, case.column_mm), case.view == "MLO", *masks)
+
+    from dicomnode.training.data.dicom_labels import read_image
+
+    mammogram, description = read_image(case.image)
+    # The node pairs views by their headers, so the table's words do not count here.
+    case = case.model_copy(update={"laterality": description.laterality or None, "view": description.view})
+    stored_masks = _masks(case, mammogram.geometry.stored_shape, description.sop_uid)
+    lesions, muscle = (None if mask is None else mammogram.geometry.upright(mask) for mask in stored_masks)
+    return LabelledImage(case, mammogram.pixels, mammogram.spacing, mammogram.is_mlo, lesions, muscle)
+
+
+def _masks(case: Case, shape: tuple[int, ...], sop_uid: str | None) -> tuple[np.ndarray | None, np.ndarray | None]:
+    def read(path: Path | None, of_muscle: bool) -> np.ndarray | None:
+        if not path:
+            return None
+        if path.suffix.lower() in PICTURE_SUFFIXES:
+            mask = _read_mask(path)
+        else:
+            from dicomnode.training.data.dicom_labels import read_segments
+
+            mask = read_segments(path, sop_uid, of_muscle)
+        if mask.shape != shape:
+            raise NotAnalysable(f"{path.name} has {mask.shape} rows and columns, and its image has {shape}")
+        return mask if of_muscle else _number_lesions(mask, path)
+
+    return read(case.lesion_mask, of_muscle=False), read(case.pectoral_mask, of_muscle=True)
+
+
+def _read_picture(path: Path) -> np.ndarray:
+    pixels = cv2.imread(str(path), cv2.IMREAD_ANYDEPTH)
+    if pixels is None:
+        raise NotAnalysable(f"{path} cannot be read as a picture")
+    return pixels
+
+
+def _read_mask(path: Path) -> np.ndarray:
+    """Labelling tools save labels as palette indices, which OpenCV would turn into grey levels."""
+    try:
+        with Image.open(path) as picture:
+            return np.array(picture if len(picture.getbands()) == 1 else picture.convert("L")).astype(np.uint16)
+    except OSError as error:
+        raise NotAnalysable(f"{path} cannot be read as a picture") from error
+
+
+def _number_lesions(mask: np.ndarray, path: Path) -> np.ndarray:
+    """In a black-and-white mask, each white region is a lesion."""
+    values = np.unique(mask[mask > 0])
+    if len(values) > _MOST_LESIONS:
+        raise NotAnalysable(f"{path.name} has {len(values)} grey levels: save masks without smoothing or JPEG")
+    if values.tolist() in ([255], [65535]):
+        return cv2.connectedComponents((mask > 0).view(np.uint8))[1]
+    return mask

@@ -1,0 +1,1 @@
+"""The one trainer, its recipes and its starting weights."""

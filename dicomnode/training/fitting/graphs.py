@@ -1,0 +1,40 @@
+"""Writing the ONNX graphs of the default recipes' networks. Run it after any change to their layers."""
+
+import io
+
+import onnx
+import torch
+
+from dicomnode.inference.onnx_engine import graph_path
+from dicomnode.inference.settings import Architecture
+from dicomnode.inference.torch_engine import folded
+from dicomnode.inference.unet import UNet
+from dicomnode.training.fitting.recipes import RECIPES
+
+
+def write_graph(architecture: Architecture) -> None:
+    network, exported = folded(UNet(architecture)), io.BytesIO()
+    for parameter in network.parameters():
+        parameter.normal_(std=0.01)  # the exporter merges weights that are equal
+    # The newer exporter renames and rearranges weights, which must keep the names that they have in PyTorch.
+    torch.onnx.export(
+        network,
+        (torch.zeros(1, 1, 128, 96),),
+        exported,  # type: ignore[arg-type]
+        dynamo=False,
+        do_constant_folding=False,
+        opset_version=20,
+        input_names=["images"],
+        dynamic_axes={"images": {0: "samples", 2: "rows", 3: "columns"}},
+    )
+    model = onnx.load_from_string(exported.getvalue())
+    for weight in model.graph.initializer:
+        onnx.external_data_helper.set_external_data(weight, "given-at-load-time")
+        weight.ClearField("raw_data")
+    graph_path(architecture).write_bytes(model.SerializeToString())
+
+
+if __name__ == "__main__":
+    lesion, pectoral = RECIPES["lesion", "default"], RECIPES["pectoral", "default"]
+    for recipe in filter(None, (lesion, lesion.second_look, pectoral)):
+        write_graph(recipe.architecture)

@@ -1,0 +1,66 @@
+"""Fitting certainty, and setting the operating points, on the val split."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from dicomnode.analyses.detector import Detector
+from dicomnode.analyses.masses.scoring import log_odds_of, score
+from dicomnode.errors import UserError
+from dicomnode.findings import FALSE_MARKS_PER_IMAGE
+from dicomnode.inference.model_set import read_model_files
+from dicomnode.inference.settings import Scoring
+from dicomnode.training.data.cases import Case
+from dicomnode.training.metrics.detections import collect, with_other_views
+from dicomnode.training.metrics.froc import Detection, Froc
+
+_FEWEST_FOR_A_FIT = 20  # true candidates, and false ones
+
+
+def calibrate_model(
+    cases: Sequence[Case], models: Path | None, out: Path, device: str, normals_from: Sequence[str] | None = None
+) -> Scoring:
+    """Writes the lesion model with its new scoring. A site's pectoral model goes along as it is."""
+    val = [case for case in cases if case.split == "val" and case.finding != "unsure"]
+    for source in normals_from or ():
+        if not any(case.source == source and case.finding == "none" for case in val):
+            raise UserError(f'the val split has no row of source "{source}" whose finding is "none"')
+    if not val:
+        raise UserError('calibration needs rows whose split is "val" and whose finding is "none" or "lesion"')
+    detector = Detector(models, device)
+    detections = collect(lambda *image: detector.find_unscored(detector.models.prepare(*image)), val, "Calibrating")
+    scoring = fit_certainty(detections, detector.scoring)
+    scoring = set_thresholds(
+        [each for each in detections if each.case.source in (normals_from or [each.case.source])], scoring
+    )
+    for task, files in read_model_files(models).items():
+        if task == "lesion":
+            files = replace(files, settings=files.settings.model_copy(update={"scoring": scoring}))
+        if task != "pectoral" or (models and models.resolve() != out.resolve()):
+            files.write(out)
+    return scoring
+
+
+def fit_certainty(detections: Sequence[Detection], scoring: Scoring) -> Scoring:
+    """Logistic regression of "hits a lesion" on the peak's height. Too few examples leave the scale as it is."""
+    marks = [(mark, mark not in detection.false_marks) for detection in detections for mark in detection.candidates]
+    is_true = np.array([hit for _, hit in marks], bool)
+    if min(is_true.sum(), (~is_true).sum()) < _FEWEST_FOR_A_FIT:
+        return scoring
+    heights = log_odds_of([mark.certainty for mark, _ in marks])[:, None]
+    fit = LogisticRegression(C=100).fit(heights, is_true)
+    slope, offset = round(float(fit.coef_[0, 0]), 4), round(float(fit.intercept_[0]), 4)
+    return scoring.model_copy(update={"slope": slope, "offset": offset}) if slope > 0 else scoring
+
+
+def set_thresholds(detections: Sequence[Detection], scoring: Scoring) -> Scoring:
+    scored = [each.with_findings(score(each.findings, scoring)) for each in detections if each.findings]
+    curve = Froc(with_other_views(scored))
+    # Rounded up, so that the false mark which sets a threshold stays below it in any precision.
+    thresholds = {
+        point: float(np.ceil(curve.threshold(rate) * 1e4) / 1e4) for point, rate in FALSE_MARKS_PER_IMAGE.items()
+    }
+    return scoring.model_copy(update={"thresholds": thresholds})

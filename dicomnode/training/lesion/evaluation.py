@@ -1,0 +1,193 @@
+"""The figures of `dicomnode evaluate lesion`."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from scipy.special import expit, logit
+
+from dicomnode.analyses.detector import Detector
+from dicomnode.errors import UserError
+from dicomnode.exam.pairing import pair
+from dicomnode.findings import FALSE_MARKS_PER_IMAGE, OperatingPoint
+from dicomnode.inference.settings import Scoring
+from dicomnode.training.data.cases import Case
+from dicomnode.training.lesion import paper_candidates
+from dicomnode.training.metrics import plots, stress
+from dicomnode.training.metrics.detections import by_exam, collect
+from dicomnode.training.metrics.estimates import Cell, Tables, bootstrap, by_source, mean
+from dicomnode.training.metrics.froc import RATES, Basis, Detection, Froc, hits, pooled_sensitivity
+
+Rows = list[dict[str, Cell]]
+_BASES: dict[str, Basis] = {"Lesions pooled": "lesion", "Image-based": "image", "Exam-based": "exam"}
+
+
+def evaluate(detector: Detector, cases: Sequence[Case], out: Path, paper_rule: bool, with_stress: bool) -> Tables:
+    if not (cases := [case for case in cases if case.finding != "unsure"]):
+        raise UserError('no row of this split and source has the finding "lesion" or "none"')
+    detect = partial(paper_candidates.detect, detector) if paper_rule else detector.detect
+    detections, scoring = collect(detect, cases), detector.scoring
+    sources = by_source(detections)
+    with_lesions = {source: own for source, own in sources.items() if any(each.lesions for each in own)}
+    tables = {
+        f"{title}: sensitivity at false marks an image": _froc_rows(with_lesions, basis)
+        for title, basis in _BASES.items()
+    }
+    tables["Dice of the lesions that are hit at 1 false mark an image"] = _dice_rows(with_lesions)
+    if not paper_rule:
+        tables["Operating points"] = _operating_rows(sources, scoring)
+        tables["The pectoral mask, on MLO views at the balanced point"] = _muscle_rows(detections, scoring)
+        tables["Pairs of CC and MLO marks at the balanced point"] = _pair_rows(sources)
+    if with_stress:
+        changed = {name: collect(partial(stress.detect_changed, detect, name), cases, name) for name in stress.CHANGES}
+        tables["Other contrast, sharpness and noise"] = _stress_rows({"unchanged": detections} | changed, scoring)
+    if with_lesions:
+        curves = {
+            title: {name: Froc(own, basis) for name, own in with_lesions.items()} for title, basis in _BASES.items()
+        }
+        plots.plot_froc(curves, out / "froc.png")
+    _draw_galleries(detections, out)
+    return tables
+
+
+def _froc_rows(sources: dict[str, list[Detection]], basis: Basis) -> Rows:
+    def sensitivities(detections: Sequence[Detection], malignant_only: bool) -> list[float]:
+        return list(map(Froc(detections, basis, malignant_only).sensitivity, RATES))
+
+    rows: Rows = []
+    for source, detections in sources.items():
+        for malignant_only in (False, True):
+            if count := round(Froc(detections, basis, malignant_only).weights.sum()):
+                estimates = bootstrap(detections, partial(sensitivities, malignant_only=malignant_only))
+                label: dict[str, Cell] = {"source": source + ", malignant" * malignant_only, f"{basis}s": count}
+                rows.append(label | {f"{rate:g}": each for rate, each in zip(RATES, estimates, strict=True)})
+    return rows
+
+
+def _dice_rows(sources: dict[str, list[Detection]]) -> Rows:
+    def scores(detections: Sequence[Detection], threshold: float) -> list[float]:
+        return [
+            detection.dice[lesion.label, hit.centre]
+            for detection in detections
+            for lesion in detection.lesions
+            if detection.dice and (hit := detection.best_hit(lesion)) and hit.certainty > threshold
+        ]
+
+    rows: Rows = []
+    for source, detections in sources.items():
+        detected = partial(scores, threshold=Froc(detections).threshold(1))
+        if count := len(detected(detections)):
+            [estimate] = bootstrap(detections, lambda sample, detected=detected: [mean(detected(sample))])  # type: ignore[misc]
+            rows.append({"source": source, "lesions": count, "Dice": estimate})
+    return rows
+
+
+def _at_threshold(detections: Sequence[Detection], threshold: float) -> list[float]:
+    """Sensitivity, false marks an image, and the share of wholly normal exams with no mark."""
+    unmarked = [
+        all(candidate.certainty <= threshold for each in exam for candidate in each.candidates)
+        for exam in by_exam(detections).values()
+        if exam[0].case.is_of_normal_exam
+    ]
+    curve = Froc(detections)
+    return [curve.sensitivity_above(threshold), curve.false_marks_above(threshold), mean(unmarked)]
+
+
+def _operating_rows(sources: dict[str, list[Detection]], scoring: Scoring) -> Rows:
+    rows: Rows = []
+    names = ("sensitivity", "false marks an image", "normal exams with no mark")
+    for source, detections in sources.items():
+        for point in FALSE_MARKS_PER_IMAGE:
+            estimates = bootstrap(detections, partial(_at_threshold, threshold=_threshold(scoring, point)))
+            rows.append({"source": source, "point": point, **dict(zip(names, estimates, strict=True))})
+    return rows
+
+
+def _muscle_rows(detections: list[Detection], scoring: Scoring) -> Rows:
+    if not (views := [detection for detection in detections if detection.findings and detection.findings.muscle]):
+        return []
+    rows: Rows = []
+    rules = {"no mask": 0.0, "the model's penalty": scoring.muscle_penalty, "every mark on it removed": math.inf}
+    for rule, penalty in rules.items():
+        changed = [with_muscle_penalty(detection, penalty - scoring.muscle_penalty) for detection in views]
+        threshold = _threshold(scoring, "balanced")
+        rows.append(
+            {
+                "rule": rule,
+                "images": len(changed),
+                "lesions": sum(len(each.lesions) for each in changed),
+                "lesions hit": sum(score > threshold for each in changed for score in each.lesion_scores),
+                "false marks": sum(mark.certainty > threshold for each in changed for mark in each.false_marks),
+            }
+        )
+    return rows
+
+
+def with_muscle_penalty(detection: Detection, penalty: float) -> Detection:
+    candidates = [
+        each.model_copy(update={"certainty": float(expit(logit(each.certainty) - penalty))})
+        if each.over_muscle
+        else each
+        for each in detection.candidates
+    ]
+    return replace(detection, candidates=sorted(candidates, key=lambda each: -each.certainty))
+
+
+def _pair_rows(sources: dict[str, list[Detection]]) -> Rows:
+    """Over breasts with one lesion in each view, which must then be the same one."""
+    rows: Rows = []
+    for source, detections in sources.items():
+        breasts: dict[tuple[object, ...], dict[str, Detection]] = defaultdict(dict)
+        for detection in detections:
+            if detection.case.laterality and len(detection.lesions) == 1:
+                breasts[detection.case.patient, detection.case.exam, detection.case.laterality][detection.case.view] = (
+                    detection
+                )
+        marked_in_both = made = right = 0
+        for views in ([breast["CC"], breast["MLO"]] for breast in breasts.values() if {"CC", "MLO"} <= set(breast)):
+            cc, mlo = (view.findings.only("balanced") for view in views if view.findings)
+            in_cc, in_mlo = (
+                [hits(mark.centre, view.lesions[0]) for mark in shown.candidates]
+                for view, shown in zip(views, (cc, mlo), strict=True)
+            )
+            pairs = [(in_cc[i], in_mlo[j]) for i, j in pair(cc, mlo)]
+            marked_in_both += any(in_cc) and any(in_mlo)
+            right += any(map(all, pairs))
+            made += sum(one != other for one, other in pairs)
+        if marked_in_both:
+            counts = {"lesions marked in both views": marked_in_both, "paired": right, "paired with a false mark": made}
+            rows.append({"source": source, **counts})
+    return rows
+
+
+def _stress_rows(runs: dict[str, list[Detection]], scoring: Scoring) -> Rows:
+    def summary(detections: Sequence[Detection]) -> list[float]:
+        at_balanced = _at_threshold(detections, _threshold(scoring, "balanced"))[:2]
+        return [pooled_sensitivity(detections, lambda curve: curve.sensitivity(0.5)), *at_balanced]
+
+    names = ("sensitivity at 0.5", "sensitivity at the balanced point", "its false marks an image")
+    return [{"change": name, **dict(zip(names, bootstrap(run, summary), strict=True))} for name, run in runs.items()]
+
+
+def _threshold(scoring: Scoring, point: OperatingPoint) -> float:
+    return scoring.thresholds.get(point, 1.0)
+
+
+def _draw_galleries(detections: list[Detection], out: Path) -> None:
+    misses, false_marks = [], []
+    for detection in detections:
+        for lesion, score in zip(detection.lesions, detection.lesion_scores, strict=True):
+            outlines = [hit.outline] if (hit := detection.best_hit(lesion)) else []
+            caption = f"{lesion.diameter_mm:.0f} mm, " + (f"certainty {score:.0%}" if hit else "no candidate")
+            misses.append((score, plots.Tile(detection.case, caption, outlines, lesion.centre)))
+        for mark in detection.false_marks:
+            tile = plots.Tile(detection.case, f"certainty {mark.certainty:.0%}", [mark.outline], mark.centre)
+            false_marks.append((-mark.certainty, tile))
+    for name, title, tiles in (
+        ("misses", "The lesions with the lowest certainty", misses),
+        ("false-marks", "The false marks with the highest certainty", false_marks),
+    ):
+        plots.gallery([tile for _, tile in sorted(tiles, key=lambda each: each[0])], title, out / f"{name}.png")

@@ -1,0 +1,1 @@
+"""Figures, their intervals and their plots."""

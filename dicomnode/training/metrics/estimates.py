@@ -1,0 +1,83 @@
+"""Figures with their intervals, as Markdown and JSON."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from dicomnode.training.data.cases import Case
+
+_RESAMPLES = 500
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        digits = 3 if self.high - self.low < 0.05 else 2
+        return f"{self.value:.{digits}f} ({self.low:.{digits}f} to {self.high:.{digits}f})"
+
+
+Cell = Estimate | float | int | str | None
+Tables = dict[str, list[dict[str, Cell]]]
+
+
+class OfACase(Protocol):
+    @property
+    def case(self) -> Case: ...
+
+
+T = TypeVar("T", bound=OfACase)
+
+
+def bootstrap(items: Sequence[T], figures: Callable[[Sequence[T]], Sequence[float]]) -> list[Estimate | None]:
+    """Each figure with its 95% interval, resampling whole patients."""
+    by_patient: dict[str, list[T]] = defaultdict(list)
+    for item in items:
+        by_patient[item.case.patient].append(item)
+    patients, rng = list(by_patient.values()), np.random.default_rng(0)
+    draws = rng.integers(len(patients), size=(_RESAMPLES, len(patients)))
+    samples = np.array([figures([item for index in draw for item in patients[index]]) for draw in draws])
+    return [
+        None if math.isnan(value) else Estimate(float(value), *np.nanpercentile(sample, (2.5, 97.5)).tolist())
+        for value, sample in zip(figures(items), samples.T, strict=True)
+    ]
+
+
+def by_source(items: Sequence[T]) -> dict[str, list[T]]:
+    sources: dict[str, list[T]] = defaultdict(list)
+    for item in items:
+        sources[item.case.source].append(item)
+    return dict(sources)
+
+
+def mean(values: Sequence[float]) -> float:
+    return float(np.mean(values)) if len(values) else math.nan
+
+
+def publish(tables: Tables, stem: Path, **facts: str) -> tuple[dict[str, Any], str]:
+    """Writes `<stem>.json` and `<stem>.md`, and returns what they hold."""
+    tables = {title: rows for title, rows in tables.items() if rows}
+    lines = [", ".join(f"{name}: {value}" for name, value in facts.items())]
+    lines.append("Brackets hold 95% intervals, from a bootstrap by patient.")
+    for title, rows in tables.items():
+        lines += ["", f"## {title}", "", _line(list(rows[0])), _line(["---"] * len(rows[0]))]
+        lines += [_line(list(row.values())) for row in rows]
+    markdown = "\n".join(lines)
+    text = json.dumps(facts | tables, indent=1, default=asdict)
+    stem.with_suffix(".md").write_text(markdown + "\n", encoding="utf-8")
+    stem.with_suffix(".json").write_text(text + "\n")
+    return json.loads(text), markdown
+
+
+def _line(cells: list[Cell]) -> str:
+    texts = ("" if cell is None else f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    return "| " + " | ".join(text.replace("|", "\\|") for text in texts) + " |"

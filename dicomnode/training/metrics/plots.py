@@ -1,0 +1,66 @@
+"""The FROC plot, and galleries of the worst cases."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from dicomnode.findings import Outline, Point
+from dicomnode.training.data.cases import Case
+from dicomnode.training.data.labelled_image import load
+from dicomnode.training.metrics.froc import Froc
+
+GALLERY_SIZE = 18
+_COLUMNS = 6
+_REACH_MM = 35
+
+
+@dataclass(frozen=True)
+class Tile:
+    case: Case
+    caption: str
+    outlines: list[Outline]
+    centre: Point | None = None  # none shows the whole image with its muscle
+
+
+def plot_froc(curves: dict[str, dict[str, Froc]], path: Path) -> None:
+    """A panel for each basis, with a line for each source."""
+    figure = Figure(figsize=(4.5 * len(curves), 4), layout="constrained")
+    rates = np.geomspace(0.05, 8, 200)
+    for axes, (title, sources) in zip(figure.subplots(1, len(curves), squeeze=False)[0], curves.items(), strict=True):
+        for source, curve in sources.items():
+            axes.step(rates, [curve.sensitivity(rate) for rate in rates], where="post", label=_plain(source))
+        axes.set(title=title, xlabel="False marks an image", ylabel="Sensitivity", xscale="log", ylim=(0, 1.02))
+        axes.set_xticks(ticks := [0.125, 0.25, 0.5, 1, 2, 4, 8], map(str, ticks))
+        axes.minorticks_off()
+        axes.grid(alpha=0.3)
+        axes.legend(loc="lower right")
+    figure.savefig(path, dpi=110)
+
+
+def gallery(tiles: list[Tile], title: str, path: Path) -> None:
+    if not (tiles := tiles[:GALLERY_SIZE]):
+        path.unlink(missing_ok=True)
+        return
+    rows = -(-len(tiles) // _COLUMNS)
+    figure = Figure(figsize=(2.6 * _COLUMNS, 2.9 * rows + 0.4), layout="constrained")
+    figure.suptitle(f"{title}. Labels are green, and the model's outlines are yellow.")
+    for index, tile in enumerate(tiles, 1):
+        image, axes = load(tile.case), figure.add_subplot(rows, _COLUMNS, index)
+        height, width = np.multiply(image.pixels.shape, image.spacing)
+        axes.imshow(image.pixels, cmap="gray", extent=(0, width, height, 0))
+        if (truth := image.lesion_labels if tile.centre else image.muscle) is not None and truth.any():
+            axes.contour(truth > 0, [0.5], colors="lime", linewidths=0.8, extent=(0, width, 0, height))
+        for outline in tile.outlines:
+            axes.fill(*np.transpose(outline), fill=False, edgecolor="gold", linewidth=0.8)
+        if tile.centre:
+            x, y = tile.centre
+            axes.set(xlim=(x - _REACH_MM, x + _REACH_MM), ylim=(y + _REACH_MM, y - _REACH_MM))
+        axes.set(facecolor="black", xticks=[], yticks=[])
+        axes.set_title(_plain(f"{tile.case.image.name[-28:]}\n{tile.caption}"), fontsize=9)
+    figure.savefig(path, dpi=100)
+
+
+def _plain(text: str) -> str:
+    return text.replace("$", r"\$")

@@ -1,0 +1,78 @@
+import json
+import math
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from dicomnode.analyses.detector import Detector
+from dicomnode.demo import phantom
+from dicomnode.errors import UserError
+from dicomnode.imaging.outlines import fill_outline
+from dicomnode.inference.devices import choose_device
+from dicomnode.shipped import SHIPPED_MODELS
+from dicomnode.training.metrics.detections import dice
+
+SPACING = (0.2, 0.2)
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+@pytest.fixture(scope="module")
+def drawn():
+    return phantom.draw("MLO", with_mass=True, seed=3)
+
+
+def test_finds_the_phantoms_mass_and_muscle(detector, drawn):
+    findings = detector.detect(drawn.pixels, SPACING, is_mlo=True)
+    assert math.dist(findings.marks("specific")[0].centre, drawn.mass_mm) < 2
+    assert dice(fill_outline(findings.muscle, phantom.SHAPE, SPACING) > 0, drawn.muscle) > 0.95
+
+
+def test_looks_for_muscle_on_mlo_views_only(detector, drawn):
+    assert detector.detect(drawn.pixels, SPACING, is_mlo=False).muscle is None
+
+
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [("cpu", None), ("cpu", torch.bfloat16), pytest.param("cuda", torch.float16, marks=needs_cuda)],
+)
+def test_the_fast_paths_give_the_marks_of_full_precision(drawn, device, precision):
+    exact, fast = (
+        Detector(None, *settings).detect(drawn.pixels, SPACING, True).marks("balanced")
+        for settings in (("cpu", torch.float32), (device, precision))
+    )
+    assert len(exact) == len(fast) > 0
+    assert np.allclose([each.centre for each in exact], [each.centre for each in fast], atol=0.5)
+    assert np.allclose([each.certainty for each in exact], [each.certainty for each in fast], atol=0.03)
+
+
+def test_a_missing_gpu_is_a_clear_error():
+    with pytest.raises(UserError, match="CUDA GPUs"):
+        choose_device(f"cuda:{torch.cuda.device_count()}")
+
+
+def test_damaged_weights_are_refused_by_name(tmp_path):
+    shutil.copy(SHIPPED_MODELS / "lesion.json", tmp_path)
+    weights = bytearray((SHIPPED_MODELS / "lesion.safetensors").read_bytes())
+    weights[-5000] ^= 1
+    (tmp_path / "lesion.safetensors").write_bytes(weights)
+    with pytest.raises(UserError, match=r"lesion\.safetensors is damaged"):
+        Detector(tmp_path)
+
+
+def test_a_model_folder_of_release_0_1_runs_without_the_later_keys_and_files(tmp_path, drawn):
+    for task in ("lesion", "pectoral"):
+        settings = json.loads((SHIPPED_MODELS / f"{task}.json").read_text()) | {"flip_average": task == "lesion"}
+        del settings["chest_wall_zoom"]
+        for key in ("second_look_share", "pairing_weight", "neutral_support"):
+            del settings["scoring"][key]
+        (tmp_path / f"{task}.json").write_text(json.dumps(settings))
+        shutil.copy(SHIPPED_MODELS / f"{task}.safetensors", tmp_path)
+    findings = Detector(tmp_path, "cpu").detect(drawn.pixels, SPACING, is_mlo=True)
+    assert math.dist(findings.marks("specific")[0].centre, drawn.mass_mm) < 2
+    assert findings.pairing_rule.weight == 0
+
+
+def test_the_shipped_weights_fit_in_40_mb():
+    assert sum(path.stat().st_size for path in SHIPPED_MODELS.glob("*.safetensors")) < 40e6
