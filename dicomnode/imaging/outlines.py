@@ -5,8 +5,6 @@ import numpy as np
 
 from dicomnode.findings import Outline, Spacing
 
-_SUBPIXEL_BITS = 4
-
 
 def largest_contour(mask: np.ndarray) -> np.ndarray | None:
     """The (column, row) indices of the border pixels of the mask's largest component."""
@@ -27,10 +25,21 @@ def trace(values: np.ndarray, level: float, zoom: int = 2, tolerance: float = 0.
 
 
 def fill(polygon: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """A mask of zeros and ones."""
-    mask = np.zeros(shape, np.uint8)
-    vertices = np.round((polygon - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32)
-    return cv2.fillPoly(mask, [vertices], 1, shift=_SUBPIXEL_BITS)
+    """Ones where a pixel's centre is inside, by the even-odd rule. A centre on a top or left edge is inside."""
+    # OpenCV also paints every pixel that an edge touches, so find where the edges cross each row of centres.
+    rows, columns = shape
+    start = np.asarray(polygon, np.float64) - 0.5
+    end = np.roll(start, -1, axis=0)
+    runs_down = (start[:, 1] < end[:, 1])[:, None]
+    upper, lower = np.where(runs_down, start, end), np.where(runs_down, end, start)
+    first, stop = (np.ceil(each[:, 1]).clip(0, rows).astype(np.int64) for each in (upper, lower))
+    counts = stop - first
+    row = np.arange(counts.sum()) + np.repeat(stop - counts.cumsum(), counts)
+    (x, y), (width, height) = (np.repeat(each, counts, axis=0).T for each in (upper, lower - upper))
+    column = np.ceil(x + (row - y) * width / height).clip(0, columns).astype(np.int64)
+    # Read row by row, the mask changes between 0 and 1 at each crossing.
+    runs = np.diff(np.sort(row * columns + column), prepend=0, append=rows * columns)
+    return np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs).reshape(shape)
 
 
 def fill_outline(outline: Outline, shape: tuple[int, ...], spacing: Spacing) -> np.ndarray:
