@@ -1,48 +1,53 @@
 """A pydicom decoder plugin on imagecodecs, which is fast and permissively licensed."""
 
-import struct
+import threading
 from collections.abc import Callable
+from typing import Any
 
 import imagecodecs
 import numpy as np
 from pydicom import Dataset, uid
 from pydicom.pixels import get_decoder, pixel_array
 from pydicom.pixels.decoders.base import DecodeRunner
+from pydicom.pixels.utils import get_expected_length
+
+from dicomnode.reading import jpeg, jpeg_2000
 
 _PLUGIN = "imagecodecs"
-_JPEG_2000_SIZE_MARKER = b"\xff\x4f\xff\x51"
+_registering = threading.Lock()
 
 
-def _decode_jpeg_2000(data: bytes, out: np.ndarray) -> np.ndarray:
-    # OpenJPEG allocates whatever the stream claims, so compare that with the header first.
-    right, bottom, left, top, *_, components = struct.unpack_from(">8IH", data, data.index(_JPEG_2000_SIZE_MARKER) + 8)
-    if (bottom - top, right - left, components) != (*out.shape, 1):
-        raise ValueError("the JPEG 2000 stream's size is not the header's")
-    return imagecodecs.jpeg2k_decode(data)
+def _decode_jpeg_ls(data: bytes, runner: DecodeRunner) -> np.ndarray:
+    # Encoders put 8-bit streams in 16-bit objects. CharLS refuses an array of another size than the stream's.
+    dtype = np.uint8 if runner.get_option("jls_precision") <= 8 else np.uint16
+    return imagecodecs.jpegls_decode(data, out=np.empty((runner.rows, runner.columns), dtype))
 
 
-def _decode_jpeg(data: bytes, out: np.ndarray) -> np.ndarray:
-    # libjpeg paints the rest of a stream that ends early grey, which would read as a clean breast.
-    if b"\xff\xd9" not in data[-64:] and not data.rstrip(b"\0").endswith(b"\xff\xd9"):
-        raise ValueError("the JPEG stream is cut short")
-    return imagecodecs.jpeg8_decode(data, out=out)
+def _decode_rle(data: bytes, runner: DecodeRunner) -> np.ndarray:
+    dtype = np.dtype(f"u{runner.bits_allocated // 8}")
+    decoded = imagecodecs.dicomrle_decode(data, dtype, out=runner.rows * runner.columns * dtype.itemsize)
+    return np.frombuffer(decoded, dtype).reshape(runner.rows, runner.columns)
 
 
-def _decode_rle(data: bytes, out: np.ndarray) -> np.ndarray:
-    return np.frombuffer(imagecodecs.dicomrle_decode(data, out.dtype, out=out.nbytes), out.dtype).reshape(out.shape)
+def _decode_jpeg(data: bytes, runner: DecodeRunner) -> np.ndarray:
+    return jpeg.decode(data, (runner.rows, runner.columns))
 
 
-_CODECS: dict[str, Callable[..., np.ndarray]] = {
+def _decode_jpeg_2000(data: bytes, runner: DecodeRunner) -> np.ndarray:
+    return jpeg_2000.decode(data, (runner.rows, runner.columns))
+
+
+_CODECS: dict[str, Callable[[bytes, DecodeRunner], np.ndarray]] = {
     uid.RLELossless: _decode_rle,
     uid.JPEGLosslessSV1: _decode_jpeg,
     uid.JPEGLossless: _decode_jpeg,
-    uid.JPEGLSLossless: imagecodecs.jpegls_decode,
+    uid.JPEGLSLossless: _decode_jpeg_ls,
     uid.JPEG2000Lossless: _decode_jpeg_2000,
     uid.HTJ2KLossless: _decode_jpeg_2000,
     uid.HTJ2KLosslessRPCL: _decode_jpeg_2000,
     uid.JPEGBaseline8Bit: _decode_jpeg,
     uid.JPEGExtended12Bit: _decode_jpeg,
-    uid.JPEGLSNearLossless: imagecodecs.jpegls_decode,
+    uid.JPEGLSNearLossless: _decode_jpeg_ls,
     uid.JPEG2000: _decode_jpeg_2000,
     uid.HTJ2K: _decode_jpeg_2000,
 }
@@ -58,28 +63,29 @@ def is_available(syntax: str) -> bool:
 
 
 def decode_frame(data: bytes, runner: DecodeRunner) -> bytes:
-    precision = runner.get_option("jls_precision") or _jpeg_precision(data) or runner.bits_allocated
-    out = np.empty((runner.rows, runner.columns), np.uint8 if precision <= 8 else np.uint16)
-    frame = _CODECS[runner.transfer_syntax](data, out=out)
+    frame = _CODECS[runner.transfer_syntax](data, runner)
+    if frame.itemsize > 2:
+        raise ValueError("the stream is deeper than 16 bits")
     runner.set_option("bits_allocated", 8 * frame.itemsize)
     return frame.tobytes()
 
 
-def _jpeg_precision(data: bytes) -> int | None:
-    """From the start-of-frame segment: encoders put 8-bit streams in 16-bit objects."""
-    position = 2
-    while data[position] == 0xFF and data.startswith(b"\xff\xd8"):
-        if data[position + 1] in (0xC0, 0xC1, 0xC3):
-            return data[position + 4]
-        position += 2 + int.from_bytes(data[position + 2 : position + 4])
-    return None
-
-
 def stored_pixels(dataset: Dataset) -> np.ndarray:
-    plugin = _PLUGIN if dataset.file_meta.TransferSyntaxUID in _CODECS else ""
-    pixels = pixel_array(dataset, index=0, decoding_plugin=plugin, raw=True)
-    return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+    """The first frame, with every bit that was sent. Raises ValueError or RuntimeError if the data is damaged."""
+    syntax = dataset.file_meta.TransferSyntaxUID
+    options: dict[str, Any] = {}
+    if syntax in _CODECS:
+        _register(syntax)
+        # A stream may be deeper than the header says. Only RLE does not state its depth.
+        options = {"decoding_plugin": _PLUGIN} | ({} if syntax == uid.RLELossless else {"bits_allocated": 16})
+    elif len(dataset.PixelData) - get_expected_length(dataset) >= min(dataset.Rows, dataset.Columns):
+        raise ValueError("there are more pixels than Rows and Columns hold")  # pydicom would warn, and shear them
+    words = pixel_array(dataset, index=0, raw=True, correct_unused_bits=False, **options)
+    return words.astype(words.dtype.newbyteorder("="), copy=False)
 
 
-for _syntax in _CODECS:
-    get_decoder(_syntax).add_plugin(_PLUGIN, (__name__, decode_frame.__name__))
+def _register(syntax: str) -> None:
+    decoder = get_decoder(syntax)
+    with _registering:
+        if _PLUGIN not in decoder.available_plugins:
+            decoder.add_plugin(_PLUGIN, (__name__, decode_frame.__name__))

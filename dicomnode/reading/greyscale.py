@@ -8,6 +8,10 @@ from pydicom.pixels import apply_modality_lut, apply_voi_lut
 from dicomnode.reading.attributes import items, number, numbers, term
 
 _AIR_LEVEL = 0.01  # padding this dark needs no masking
+_HIDDEN_LEVEL = 0.02  # this near to black or white, a window leaves no contrast
+_MOST_HIDDEN = 0.15  # of the tissue
+_SAMPLED_ROWS = 128
+_WINDOW = ("VOILUTSequence", "WindowCenter", "WindowWidth", "VOILUTFunction")
 
 
 def display_rule(header: Dataset) -> Dataset:
@@ -32,9 +36,29 @@ def display_rule(header: Dataset) -> Dataset:
     return rule
 
 
-def brightness_table(header: Dataset) -> np.ndarray:
-    """Brightness from 0 to 1, indexed by stored value. Negative values index from the end."""
+def brightness_table(header: Dataset, stored: np.ndarray) -> np.ndarray:
+    """Brightness from 0 to 1, indexed by stored value. Negative values index from the end.
+
+    The first window applies, unless it would turn a good part of the breast black or white.
+    """
     rule = display_rule(header)
+    windowed = _table(rule, header)
+    for keyword in _WINDOW:
+        rule.pop(keyword, None)
+    whole = _table(rule, header)
+    step = max(1, len(stored) // _SAMPLED_ROWS)
+    sample = replace_padding(stored[::step, ::step], header, whole)
+    shown = windowed[sample[_is_tissue(whole[sample])]]
+    hidden = np.count_nonzero((shown < _HIDDEN_LEVEL) | (shown > 1 - _HIDDEN_LEVEL))
+    return whole if hidden > _MOST_HIDDEN * shown.size else windowed
+
+
+def _is_tissue(brightness: np.ndarray) -> np.ndarray:
+    levels = cv2.normalize(brightness, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    return cv2.threshold(levels, 0, 1, cv2.THRESH_OTSU)[1] > 0
+
+
+def _table(rule: Dataset, header: Dataset) -> np.ndarray:
     count = 2**rule.BitsStored
     stored = np.roll(np.arange(count) - count // 2, count // 2) if rule.PixelRepresentation else np.arange(count)
     values = apply_modality_lut(stored, rule)

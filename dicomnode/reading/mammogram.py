@@ -10,6 +10,8 @@ from dicomnode.errors import NotAnalysable
 from dicomnode.findings import Spacing
 from dicomnode.imaging.resampling import halve_towards
 from dicomnode.reading import greyscale, views
+from dicomnode.reading.bit_depth import stored_values
+from dicomnode.reading.clean_header import clean_header
 from dicomnode.reading.decoders import stored_pixels
 from dicomnode.reading.files import read_whole
 from dicomnode.reading.geometry import Geometry
@@ -27,16 +29,18 @@ class Mammogram:
 def read_mammogram(path: Path, coarsest_mm: float = 0.0) -> Mammogram:
     """For a file that triage accepts. Stored values are reduced towards `coarsest_mm` before any float work."""
     dataset = read_whole(path)
-    geometry = Geometry.of(dataset)
-    table = greyscale.brightness_table(dataset)
-    dataset.BitsStored = len(table).bit_length() - 1
+    header = clean_header(dataset)  # results are placed by this header, so the analysis must turn the image by it too
+    geometry = Geometry.of(header)
+    dataset.BitsStored = header.BitsStored
     dataset.PixelRepresentation = dataset.get("PixelRepresentation") or 0
     dataset.SamplesPerPixel = 1
     try:
-        stored = stored_pixels(dataset)
+        words = stored_pixels(dataset)
     except (ValueError, RuntimeError, AttributeError) as error:
         syntax = dataset.file_meta.TransferSyntaxUID.name
         raise NotAnalysable(f"the pixel data is damaged and cannot be decoded as {syntax}") from error
+    stored, dataset.BitsStored = stored_values(words, dataset)
+    table = greyscale.brightness_table(dataset, stored)
     digest = xxhash.xxh3_128_hexdigest(stored)  # type: ignore[arg-type]
     reduced, spacing = halve_towards(
         greyscale.replace_padding(stored, dataset, table), geometry.stored_spacing, coarsest_mm
