@@ -9,16 +9,17 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from pydicom.uid import UID
 from pynetdicom import evt
 from pynetdicom.association import Association
 from pynetdicom.pdu_primitives import SOPClassCommonExtendedNegotiation
 from pynetdicom.service_class import StorageServiceClass
-from pynetdicom.transport import ThreadedAssociationServer
 
 from dicomnode.config import Config
 from dicomnode.errors import UserError
-from dicomnode.network import commitment, contexts, transport
+from dicomnode.network import commitment, contexts, handshake, pynetdicom_patches, transport
 from dicomnode.network.admission import Rejection, Rejections, judge
+from dicomnode.network.pynetdicom_patches import connection_of
 from dicomnode.network.receiving import Receiver, Transfer
 from dicomnode.network.streaming import answer_store, stream_to_disk
 
@@ -26,9 +27,10 @@ log = logging.getLogger(__name__)
 
 MOST_UNIDENTIFIED_CONNECTIONS = 64
 SECONDS_TO_IDENTIFY = 10
+_TLS_HANDSHAKE = 0x16  # the first byte that a TLS client sends
 
 
-class _Server(ThreadedAssociationServer):
+class _Server(pynetdicom_patches.Server):
     """Connections that say nothing cost one sleeping thread, and the oldest gives way to the newest."""
 
     request_queue_size = 128
@@ -46,24 +48,28 @@ class _Server(ThreadedAssociationServer):
     def process_request_thread(self, request: Any, client_address: Any) -> None:
         try:
             request.settimeout(SECONDS_TO_IDENTIFY)
-            if self.tls:
-                request.do_handshake()
-                has_spoken = request.pending() or select.select([request], [], [], SECONDS_TO_IDENTIFY)[0]
-            else:
-                has_spoken = request.recv(1, socket.MSG_PEEK) == b"\x01"  # an A-ASSOCIATE-RQ
-            if has_spoken:
+            if self._has_spoken(request, client_address[0]):
                 self.finish_request(request, client_address)
                 return
         except ssl.SSLError as error:
             if error.reason and "EOF" not in error.reason:
-                self.listener.rejections.add(Rejection("", client_address[0], f"TLS failed: {error.reason}"))
+                self.listener.note(Rejection("", client_address[0], f"TLS failed: {error.reason}"))
         except OSError:
             pass
         self.listener.stop_waiting(request)
         request.close()
 
-    def service_actions(self) -> None:
-        """pynetdicom collects garbage here, which stalls every transfer."""
+    def _has_spoken(self, request: Any, address: str) -> bool:
+        """A connection that closes without a word, such as a load balancer's, asked for nothing and is not noted."""
+        if self.tls:
+            request.do_handshake()
+            return bool(request.pending() or select.select([request], [], [], SECONDS_TO_IDENTIFY)[0])
+        first = request.recv(1, socket.MSG_PEEK)
+        if first and first[0] != handshake.REQUEST:
+            is_tls = first[0] == _TLS_HANDSHAKE
+            reason = "it spoke TLS on the plain port" if is_tls else "it did not speak DICOM"
+            self.listener.note(Rejection("", address, reason))
+        return first == bytes([handshake.REQUEST])
 
 
 class Listener:
@@ -85,7 +91,7 @@ class Listener:
         for server in self._servers:
             server.shutdown()
         with self._lock:
-            open_sockets = [*self._unidentified, *(each.dul.socket.socket for each in self._transfers)]  # type: ignore[union-attr]
+            open_sockets = [*self._unidentified, *map(connection_of, self._transfers)]
         for connection in filter(None, open_sockets):
             _hang_up(connection)
 
@@ -101,6 +107,12 @@ class Listener:
         with self._lock:
             self._unidentified.pop(connection, None)
 
+    def note(self, rejection: Rejection) -> None:
+        """Only callers that gave a title are logged, so that a port scan cannot fill the log."""
+        self.rejections.add(rejection)
+        if rejection.calling:
+            log.warning("rejected %r at %s: %s", rejection.calling, rejection.address, rejection.reason)
+
     def sweep(self) -> None:
         """End the transfers of associations whose threads died without an event."""
         for association in list(self._transfers):
@@ -113,8 +125,10 @@ class Listener:
         entity.maximum_associations = 2**16  # `judge` counts only peers, where pynetdicom counts strangers too
         entity.add_supported_context(contexts.VERIFICATION)
         handlers: list[Any] = [
-            (evt.EVT_CONN_OPEN, lambda event: transport.tune(event.assoc)),
+            (evt.EVT_CONN_OPEN, lambda event: pynetdicom_patches.patch(event.assoc)),
+            (evt.EVT_FSM_TRANSITION, self._note_unusable_request),
             (evt.EVT_REQUESTED, self._admit),
+            (evt.EVT_ACCEPTED, self._note_useless_association),
             (evt.EVT_SOP_COMMON, _treat_unknown_classes_as_storage),
             (evt.EVT_C_STORE, lambda event: answer_store(event, self.receiver, self._transfers[event.assoc])),
             (evt.EVT_N_EVENT_REPORT, self._on_event_report),
@@ -126,14 +140,13 @@ class Listener:
         except OSError as error:
             raise UserError(f"cannot listen on {node.host}:{port}: {error.strerror}") from error
         server.listener, server.tls = self, tls
-        entity._servers.append(server)  # as start_server does, which takes no server class
         self._servers.append(server)
         threading.Thread(target=server.serve_forever, args=(0.1,), name="listener", daemon=True).start()
 
     def _admit(self, event: evt.Event) -> None:
         association = event.assoc
         request: Any = association.requestor.primitive
-        connection = association.dul.socket.socket  # type: ignore[union-attr]
+        connection = connection_of(association)
         calling, address = request.calling_ae_title, association.requestor.address
         # pynetdicom carries on if this handler raises, so nothing is supported until the caller is admitted.
         association.acceptor.supported_contexts = []
@@ -147,13 +160,29 @@ class Listener:
                 else:
                     verdict = Rejection(calling, address, "max_associations are open", (2, 3, 2))
         if isinstance(verdict, Rejection):
-            self.rejections.add(verdict)
-            log.warning("rejected %r at %s: %s", calling, address, verdict.reason)
+            self.note(verdict)
             association.acse.send_reject(*verdict.code)
             association.kill()
             return
         stream_to_disk(association, self.receiver, self._transfers[association])
         association.acceptor.supported_contexts = contexts.supported_for(request.presentation_context_definition_list)
+
+    def _note_unusable_request(self, event: evt.Event) -> None:
+        """Every request that pynetdicom gives up on before `_admit` sees it. The states are those of PS3.8 9.2."""
+        awaiting_request, awaiting_verdict = "Sta2", "Sta3"
+        if event.current_state != awaiting_request:
+            return
+        event.assoc.unbind(evt.EVT_FSM_TRANSITION, self._note_unusable_request)  # or it runs for every PDU
+        if event.next_state != awaiting_verdict:
+            reason = "its association request was malformed, cut short or of another protocol version"
+            self.note(Rejection("", event.assoc.requestor.address, reason))
+
+    def _note_useless_association(self, event: evt.Event) -> None:
+        association, caller = event.assoc, event.assoc.requestor
+        if not association.accepted_contexts:
+            asked = sorted({UID(str(context.abstract_syntax)).name for context in association.rejected_contexts})
+            reason = f"the node accepts none of the classes and transfer syntaxes proposed: {', '.join(asked[:3])}"
+            self.note(Rejection(caller.ae_title, caller.address, reason))
 
     def _on_event_report(self, event: evt.Event) -> tuple[int, None]:
         return commitment.answer_report(event, self._transfers[event.assoc].actor, self.on_report)

@@ -10,12 +10,13 @@ from typing import Any, Literal
 import pydicom
 from pynetdicom import build_context, evt
 from pynetdicom.association import Association
+from pynetdicom.pdu import A_ABORT_RQ, A_ASSOCIATE_RJ
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.status import code_to_category
 
 from dicomnode.config import Config, Peer
 from dicomnode.kinds import SOP_CLASSES
-from dicomnode.network import commitment, contexts, transport
+from dicomnode.network import commitment, contexts, pynetdicom_patches, transport
 
 
 class Unreachable(Exception):
@@ -50,13 +51,22 @@ def associate(
     tls: tuple[ssl.SSLContext, str] | None = None
     if peer.tls and config.tls:
         tls = (transport.tls_context(config.tls, server=False), peer.host)
-    connected: list[bool] = []
+    place = f"{peer.host}:{peer.port}"
+    problem = f"no connection to {place}" + (", or its TLS certificate is not trusted" if tls else "")
 
     def on_open(event: evt.Event) -> None:
-        connected.append(True)
-        transport.tune(event.assoc)
+        nonlocal problem
+        problem = f"{place} took the connection, but did not answer as a DICOM node"
+        pynetdicom_patches.patch(event.assoc)
 
-    place = f"{peer.host}:{peer.port}"
+    def on_answer(event: evt.Event) -> None:
+        nonlocal problem  # pynetdicom itself loses a rejection that comes at once
+        event.assoc.unbind(evt.EVT_PDU_RECV, on_answer)
+        if isinstance(event.pdu, A_ASSOCIATE_RJ):
+            problem = f"{place} rejected {config.node.ae_title}: {event.pdu.reason_str}"
+        elif isinstance(event.pdu, A_ABORT_RQ):
+            problem = f"{place} aborted the association that {config.node.ae_title} asked for"
+
     try:
         association = transport.application_entity(config.node).associate(
             peer.host,
@@ -65,18 +75,13 @@ def associate(
             peer.ae_title,
             max_pdu=transport.MAXIMUM_PDU_BYTES,
             tls_args=tls,
-            evt_handlers=[(evt.EVT_CONN_OPEN, on_open), *handlers],
+            evt_handlers=[(evt.EVT_CONN_OPEN, on_open), (evt.EVT_PDU_RECV, on_answer), *handlers],
             **options,
         )
     except (OSError, UnicodeError) as error:
         raise Unreachable(f"the host {peer.host} cannot be found") from error
-    if association.is_rejected:
-        reason = association.acceptor.primitive.reason_str  # type: ignore[union-attr]
-        raise Unreachable(f"{place} rejected {config.node.ae_title}: {reason}")
     if not association.is_established and not association.rejected_contexts:
-        if connected:
-            raise Unreachable(f"{place} took the connection, but did not answer as a DICOM node")
-        raise Unreachable(f"no connection to {place}" + (", or its TLS certificate is not trusted" if tls else ""))
+        raise Unreachable(problem)
     try:
         yield association
     finally:

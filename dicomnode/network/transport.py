@@ -4,20 +4,15 @@ import socket
 import ssl
 
 from pydicom import uid
-from pynetdicom import AE, _config
-from pynetdicom.association import Association
+from pynetdicom import AE
 
 from dicomnode import MANUFACTURER, __version__
 from dicomnode.config import NodeSettings, TlsSettings
 from dicomnode.errors import UserError
 
 MAXIMUM_PDU_BYTES = 2**20
-_LARGEST_PDU_READ = 4 * MAXIMUM_PDU_BYTES  # some senders overstep what was negotiated
 _CONNECT_SECONDS = 10
 IMPLEMENTATION_UID = uid.generate_uid(entropy_srcs=[MANUFACTURER, "implementation"])
-
-_config.LOG_HANDLER_LEVEL = "none"
-_config.LOG_REQUEST_IDENTIFIERS = _config.LOG_RESPONSE_IDENTIFIERS = False
 
 
 def application_entity(node: NodeSettings) -> AE:
@@ -28,29 +23,6 @@ def application_entity(node: NodeSettings) -> AE:
     entity.connection_timeout = entity.acse_timeout = min(_CONNECT_SECONDS, node.timeout_seconds)
     entity.dimse_timeout = entity.network_timeout = node.timeout_seconds
     return entity
-
-
-def tune(association: Association) -> None:
-    """pynetdicom reads 4 kB at a time, believes any PDU length, and can block for ever on a silent peer."""
-    wrapper = association.dul.socket
-    assert wrapper and wrapper.socket
-    connection = wrapper.socket
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    connection.settimeout(association.network_timeout)
-
-    def receive(nr_bytes: int) -> bytearray:
-        if nr_bytes > _LARGEST_PDU_READ:
-            raise OSError("the PDU is larger than was negotiated")
-        data = bytearray(nr_bytes)
-        missing = memoryview(data)
-        while missing and (count := connection.recv_into(missing)):
-            missing = missing[count:]
-        # A peer that leaves Nagle's algorithm on waits for this acknowledgement, which Linux delays by 40 ms.
-        if hasattr(socket, "TCP_QUICKACK"):
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-        return data[: -len(missing)] if missing else data
-
-    wrapper.recv = receive  # type: ignore[method-assign]
 
 
 def tls_context(settings: TlsSettings, server: bool) -> ssl.SSLContext:
