@@ -23,7 +23,7 @@ services:
     environment:
       ORTHANC__LUA_SCRIPTS: '["/scripts/route-to-dicomnode.lua"]'
       ORTHANC__DICOM_MODALITIES: '{"dicomnode": ["MAMMOCAD", "dicomnode", 11112]}'
-      ORTHANC__DICOM_ASSOCIATION_CLOSE_DELAY: "1"
+      ORTHANC__LUA_HEART_BEAT_PERIOD: "1"
       ORTHANC__REGISTERED_USERS: '{"admin": "${ORTHANC_PASSWORD:?choose a password for Orthanc}"}'
 
 volumes:

@@ -3,6 +3,7 @@
 import io
 import json
 from contextlib import contextmanager
+from pathlib import Path
 
 import pydicom
 import requests
@@ -10,6 +11,8 @@ import requests
 from dicomnode.demo.pacs import StandInPacs
 from tests.harness.ports import free_port
 from tests.harness.programs import server, wait_for
+
+ROUTING_SCRIPT = Path(__file__).parents[2] / "deploy/route-to-dicomnode.lua"
 
 
 class MockPacs(StandInPacs):
@@ -35,6 +38,7 @@ class Orthanc:
 
     @contextmanager
     def running(self, **settings):
+        """It is killed at the end, and may be run again on the same data."""
         self.folder.mkdir(parents=True, exist_ok=True)
         settings = {
             "DicomAet": "ORTHANC",
@@ -47,9 +51,12 @@ class Orthanc:
         (self.folder / "orthanc.json").write_text(json.dumps(settings))
         with (
             (self.folder / "log").open("w") as log,
-            server("Orthanc", self.folder / "orthanc.json", port=self.web_port, log=log),
+            server("Orthanc", self.folder / "orthanc.json", port=self.web_port, log=log) as self.process,
         ):
             yield self
+
+    def log(self):
+        return (self.folder / "log").read_text()
 
     def post(self, path, **options):
         response = requests.post(f"{self.url}/{path}", timeout=60, **options)

@@ -7,10 +7,9 @@ import pytest
 from dicomnode.ledger.schema import Delivery
 from tests.harness import images
 from tests.harness.node import Node, peer
-from tests.harness.pacs import Orthanc
+from tests.harness.pacs import ROUTING_SCRIPT, Orthanc
 from tests.harness.programs import dicomnode, missing, wait_for
 
-ROUTING_SCRIPT = Path(__file__).parents[2] / "deploy/route-to-dicomnode.lua"
 DICOMWEB = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 TOKEN = "a token for this test"
 
@@ -48,6 +47,18 @@ def test_orthanc_routes_a_study_and_files_its_results_with_no_loop(node, orthanc
         assert len(orthanc.get("patients").json()) == len(orthanc.get("studies").json()) == 1
         details = node.details(study[0])
         assert (details["progress"], len(details["results"])) == ("delivered", 8)
+
+
+def test_the_shipped_route_loses_nothing_when_both_sides_are_killed(node, orthanc):
+    node.apply_peers([peer(orthanc.port, "ORTHANC")])
+    settings, study = {"LuaScripts": [str(ROUTING_SCRIPT)], **knowing(node)}, images.study()
+    node.kill()
+    with orthanc.running(**settings):
+        study_id = orthanc.upload(study)
+    with orthanc.running(**settings):
+        node.start()
+        node.wait_until(study[0], "delivered")
+        assert modalities(orthanc, study_id) == {"MG": 4, "SEG": 4, "SR": 2}
 
 
 def test_storage_commitment(node, orthanc):
