@@ -36,6 +36,10 @@ class Answer:
             return cls("lost", "the peer aborted or did not answer in time")
         if code_to_category(status) in ("Success", "Warning"):
             return cls("stored")
+        return cls.from_failure(status)
+
+    @classmethod
+    def from_failure(cls, status: int) -> "Answer":
         if status >> 8 == 0xA7:
             return cls("busy", f"the peer is out of resources (status {status:04X})")
         return cls("refused", f"the peer answered with status {status:04X}")

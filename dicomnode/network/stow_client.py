@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import requests
-from pydicom import Dataset
 
 from dicomnode.config import Config, Peer
 from dicomnode.network.sending import Answer, Unreachable
-from dicomnode.reading.attributes import items, number
 
 _REFUSALS_OF_THE_OBJECT = (400, 409, 413, 415, 422)
+_STORED, _FAILED, _OTHER_FAILURES, _FAILURE_REASON = "00081199", "00081198", "0008119A", "00081197"  # JSON's keys
+_PROCESSING_FAILURE, _DUPLICATE = 0x0110, 0x0111
 
 
 @dataclass(frozen=True)
@@ -33,21 +34,38 @@ class StowLink:
             raise Unreachable(f"no connection to the STOW-RS service ({type(error).__name__})") from error
         except requests.RequestException as error:
             return Answer("lost", f"no answer from the peer ({type(error).__name__})")
-        try:
-            receipt = Dataset.from_json(response.text)
-        except (ValueError, TypeError, AttributeError, KeyError):
-            receipt = Dataset()
-        for failure in items(receipt, "FailedSOPSequence"):
-            return Answer.from_status(int(number(failure, "FailureReason", 0)) or 0x0110)
-        # A proxy's login page also answers 200, so only a receipt counts.
-        if response.ok and items(receipt, "ReferencedSOPSequence"):
-            return Answer("stored")
-        detail = f"the peer answered HTTP {response.status_code} without a receipt"
-        if response.status_code in _REFUSALS_OF_THE_OBJECT:
-            return Answer("refused", detail)
-        if response.status_code == 500:
-            return Answer("lost", detail)
-        raise Unreachable(detail)
+        return _read_answer(response)
+
+
+def _read_answer(response: requests.Response) -> Answer:
+    """To a request with one object in it. Only what decides is read, so an oddity elsewhere spoils nothing."""
+    try:
+        receipt = response.json()
+    except ValueError:
+        receipt = None
+    for failure in _values(receipt, _FAILED) + _values(receipt, _OTHER_FAILURES):
+        reasons = [int(reason) for reason in _values(failure, _FAILURE_REASON) if str(reason).isdecimal()]
+        reason = next(filter(None, reasons), _PROCESSING_FAILURE)
+        # Whatever else is listed here was not stored, even under a number that C-STORE has for a warning.
+        return Answer("stored") if reason == _DUPLICATE else Answer.from_failure(reason)
+    # A proxy's login page also answers 200, so only a receipt counts.
+    if response.ok and _values(receipt, _STORED):
+        return Answer("stored")
+    detail = f"the peer answered HTTP {response.status_code} without a receipt"
+    if response.status_code in _REFUSALS_OF_THE_OBJECT:
+        return Answer("refused", detail)
+    if response.status_code == 500:
+        return Answer("lost", detail)
+    raise Unreachable(detail)
+
+
+def _values(dataset: Any, tag: str) -> list[Any]:
+    """Of an attribute in DICOM's JSON. Some servers put the data set inside an array."""
+    if isinstance(dataset, list):
+        return [value for each in dataset for value in _values(each, tag)]
+    attribute = dataset.get(tag) if isinstance(dataset, dict) else None
+    values = attribute.get("Value") if isinstance(attribute, dict) else None
+    return values if isinstance(values, list) else []
 
 
 @contextmanager
