@@ -9,13 +9,13 @@ import torch
 from benchmarks.common import HEADING, machine, print_table, row, seconds
 from dicomnode.analyses.detector import Detector
 from dicomnode.analyses.masses.second_look import SIDE
+from dicomnode.analyses.model_set import read_models
 from dicomnode.inference.devices import fastest_precision
-from dicomnode.inference.model_set import read_model_files
 from dicomnode.inference.onnx_engine import OnnxEngine, graph_path
 from dicomnode.inference.torch_engine import TorchEngine, folded, load_network
 
 CPU = torch.device("cpu")
-FILES = read_model_files(None)
+FILES = read_models(None)[1]
 LOOKS = 3  # the mean on real images
 BREASTS = [(rows, columns) for rows in (448, 512, 576, 640) for columns in (224, 288, 352)]
 

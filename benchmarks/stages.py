@@ -12,9 +12,10 @@ from pydicom import uid
 
 from benchmarks.common import machine, print_table
 from benchmarks.speed import USUAL, drawn
-from dicomnode.inference.model_set import ModelSet
+from dicomnode.analyses.model_set import ModelSet
 from dicomnode.kinds import DEFAULT_OUTPUTS
 from dicomnode.offline.studies import examine, survey
+from dicomnode.results.parts import parts
 from dicomnode.workers import tasks
 from dicomnode.workers.process import Process
 from tests.harness import images
@@ -34,13 +35,13 @@ def stages(folder, finder, models):
         return timed("finding", finder.find, prepared)
 
     def analyse(path):
-        return timed("reading and preparing", tasks.analyse_with, models, find, path).findings
+        return timed("reading and preparing", tasks.analyse_with, models, find, path).outcomes
 
-    [views] = survey(sorted((folder / "study").iterdir())).studies
-    exam = examine(views, analyse, "balanced", models.version)
+    [study] = survey(sorted((folder / "study").iterdir())).studies
+    exam = examine(study, analyse, "balanced", models.version)
     spent["reading and preparing"] -= spent["finding"]
     for kind in DEFAULT_OUTPUTS:
-        for part in range(exam.parts(kind)):
+        for part in range(len(parts(kind, exam))):
             timed("writing results", tasks.write_result, kind, exam, uid.generate_uid(), part, folder / "result")
     return spent
 

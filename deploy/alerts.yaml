@@ -16,6 +16,15 @@ groups:
         expr: dicomnode_oldest_waiting_seconds > 900
         labels: {severity: warning}
         annotations: {summary: "Results have waited over 15 minutes for {{ $labels.peer }}."}
+      - alert: DicomnodeWorkWaiting
+        expr: dicomnode_oldest_work_seconds > 900
+        labels: {severity: warning}
+        annotations: {summary: "A study, image, result or pull has waited over 15 minutes."}
+      - alert: DicomnodeAlerts
+        expr: dicomnode_alerts > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The node has an alert, such as results under a wrong patient. See `dicomnode status`."}
       - alert: DicomnodeUndeliverable
         expr: dicomnode_undeliverable_objects > 0
         labels: {severity: warning}

@@ -11,11 +11,12 @@ from pydicom import Dataset, uid
 
 from dicomnode.analyses.detector import Detector
 from dicomnode.errors import UserError
-from dicomnode.findings import FALSE_MARKS_PER_IMAGE, Findings, OperatingPoint
+from dicomnode.findings import FALSE_MARKS_PER_IMAGE, OperatingPoint, Outcomes
 from dicomnode.kinds import DEFAULT_OUTPUTS, SOP_CLASSES, Output
 from dicomnode.offline.studies import examine, find_files, survey
+from dicomnode.reading.dicom_view import DicomExam
 from dicomnode.results.build import build
-from dicomnode.results.exam import Exam
+from dicomnode.results.parts import parts
 from dicomnode.results.pictures import hanging
 from dicomnode.results.summary import summary
 from dicomnode.workers.tasks import analyse_with
@@ -25,7 +26,7 @@ __all__ = ["Analyzer", "StudyResult", "UserError"]
 
 @dataclass(frozen=True)
 class StudyResult:
-    _exam: Exam
+    _exam: DicomExam
 
     @property
     def findings(self) -> dict[str, Any]:
@@ -37,7 +38,11 @@ class StudyResult:
         if unknown := set(outputs := list(outputs)) - set(SOP_CLASSES):
             raise UserError(f"unknown outputs: {', '.join(sorted(unknown))}")
         exam = self._exam
-        return [build(kind, exam, uid.generate_uid(None), part) for kind in outputs for part in range(exam.parts(kind))]
+        return [
+            build(kind, exam, uid.generate_uid(None), part)
+            for kind in outputs
+            for part in range(len(parts(kind, exam)))
+        ]
 
     def picture(self) -> Image:
         return hanging(self._exam)
@@ -57,7 +62,7 @@ class Analyzer:
         for path, reason in found.unreadable.items():
             raise UserError(f"cannot read {path}: {reason}")
         version = self._detector.models.version
-        return [StudyResult(examine(views, self._detect, operating_point, version)) for views in found.studies]
+        return [StudyResult(examine(study, self._detect, operating_point, version)) for study in found.studies]
 
-    def _detect(self, path: Path) -> Findings:
-        return analyse_with(self._detector.models, self._detector.find, path).findings
+    def _detect(self, path: Path) -> Outcomes:
+        return analyse_with(self._detector.models, self._detector.find, path).outcomes

@@ -96,7 +96,7 @@ class NodeSettings(Section):
     host: Host = "127.0.0.1"
     port: Port = 11112
     data_dir: LocalPath = Path("data")
-    quiet_seconds: Positive = 30
+    quiet_seconds: Positive = 150
     timeout_seconds: Positive = 60
     longest_retry_seconds: Positive = 120
     undeliverable_after_days: Positive = 3

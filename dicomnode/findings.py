@@ -1,8 +1,8 @@
-"""What detection returns. Points are (x, y) in mm from the image's top-left corner."""
+"""The words that every package shares. Points are (x, y) in mm from the upright image's top-left corner."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 
 Point = tuple[float, float]
 Outline = list[Point]
@@ -12,41 +12,50 @@ OperatingPoint = Literal["specific", "balanced", "candidates"]
 FALSE_MARKS_PER_IMAGE: dict[OperatingPoint, float] = {"specific": 0.25, "balanced": 0.5, "candidates": 8.0}
 
 
-class Candidate(BaseModel):
-    certainty: float  # 0 to 1: that this is a soft-tissue lesion, not that it is a cancer
-    certainty_alone: float | None = None  # before the breast's other view had a say
+class Concept(NamedTuple):
+    """A coded term, in the order of pydicom's `Code`."""
+
+    value: str
+    scheme: str
+    meaning: str
+
+
+class Measure(NamedTuple):
+    key: str  # in findings.json
+    concept: Concept
+    value: float
+    unit: Concept
+
+
+class Finding(BaseModel):
+    certainty: float  # 0 to 1: that this is a lesion, not that it is a cancer
     centre: Point
     outline: Outline
     long_axis_mm: float
     area_mm2: float
     over_muscle: bool = False
-    strictest_point: OperatingPoint | None = None  # the strictest operating point that marks it
-
-    def is_marked_at(self, point: OperatingPoint) -> bool:
-        return (
-            self.strictest_point is not None
-            and FALSE_MARKS_PER_IMAGE[self.strictest_point] <= FALSE_MARKS_PER_IMAGE[point]
-        )
 
 
-class PairingRule(BaseModel):
-    """Travels with the findings, since the other view may come later, when other models are loaded."""
+class Grading(BaseModel):
+    """How findings become marks. It is stored with them, since other models may be loaded when the exam is whole."""
 
-    weight: float
-    neutral_support: float
     thresholds: dict[OperatingPoint, float]
+    pairing_weight: float = 0.0
+    neutral_support: float = 0.0
+
+    def strictest_point(self, certainty: float) -> OperatingPoint | None:
+        return next((point for point in FALSE_MARKS_PER_IMAGE if certainty > self.thresholds.get(point, 1.0)), None)
 
 
-class Findings(BaseModel):
-    breast: Outline
-    muscle: Outline | None
-    chest_wall_on_left: bool
-    candidates: list[Candidate]  # most certain first
-    model_version: str
-    pairing_rule: PairingRule | None = None
+class Outcome(BaseModel):
+    """What one analysis made of one image alone."""
 
-    def marks(self, point: OperatingPoint) -> list[Candidate]:
-        return [candidate for candidate in self.candidates if candidate.is_marked_at(point)]
+    reason: str | None = None  # why it did not run to its end
+    model_version: str = ""
+    findings: list[Finding] = []  # most certain first
+    grading: Grading = Grading(thresholds={})
+    regions: dict[str, Outline] = {}
+    facts: dict[str, JsonValue] = {}
 
-    def only(self, point: OperatingPoint) -> "Findings":
-        return self.model_copy(update={"candidates": self.marks(point)})
+
+Outcomes = dict[str, Outcome]  # by the name of the analysis

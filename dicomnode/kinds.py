@@ -1,6 +1,9 @@
-"""The kinds of result object."""
+"""The kinds of image and of result object."""
 
 from typing import Literal
+
+ImageKind = Literal["presentation", "processing", "synthetic"]
+ImageState = Literal["queued", "held", "analysed", "skipped", "failed", "refused", "replaced"]
 
 Output = Literal["cad_sr", "measurement_sr", "seg", "gsps", "capture"]
 Kind = Output | Literal["cad_sr_optional"]  # the CAD SR of a peer with optional_marks

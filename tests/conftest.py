@@ -25,8 +25,8 @@ def detector(analyzer):
 @pytest.fixture(scope="session")
 def exam_of(analyzer, detector, tmp_path_factory):
     def analyse(datasets, point="balanced"):
-        [views] = survey(images.save(datasets, tmp_path_factory.mktemp("study"))).studies
-        return examine(views, analyzer._detect, point, detector.models.version)
+        [study] = survey(images.save(datasets, tmp_path_factory.mktemp("study"))).studies
+        return examine(study, analyzer._detect, point, detector.models.version)
 
     return analyse
 

@@ -36,11 +36,12 @@ def analyze(
     from rich.console import Console
     from rich.progress import Progress
 
+    from dicomnode.analyses.catalogue import ANALYSES
     from dicomnode.config import AnalysisSettings, load_config
     from dicomnode.errors import Unavailable, UserError
+    from dicomnode.exam.statements import notice, statements
     from dicomnode.offline.batch import Batch
     from dicomnode.offline.studies import find_files, survey
-    from dicomnode.results.exam import NOTICE
     from dicomnode.workers.process import TaskFailed
 
     point = operating_point and operating_point.value
@@ -53,27 +54,27 @@ def analyze(
     reports, analysed, failed = [], 0, 0
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
         found = survey(progress.track(list(find_files(paths)), description="Reading headers"))
-        image_count = sum(map(len, found.studies))
+        image_count = sum(len(study.views) for study in found.studies)
         bar = progress.add_task("Analysing", total=image_count)
         try:
             with Batch(settings, kinds, image_count) as batch:  # type: ignore[arg-type]
-                for views, exam, folder in batch.run(found.studies, out) if found.studies else ():
+                for study, exam, folder in batch.run(found.studies, out) if found.studies else ():
                     analysed += len(exam.analysed)
-                    failed += sum(view.state == "failed" for view in views)
-                    reports.append({"folder": str(folder), "statements": exam.statements()[:-1]})
-                    progress.advance(bar, len(views))
+                    failed += sum(view.state == "failed" for view in study.views) + bool(exam.elsewhere)
+                    reports.append({"folder": str(folder), "statements": statements(exam)[:-1]})
+                    progress.advance(bar, len(study.views))
         except Unavailable as error:
             raise UserError(str(error)) from error
         except TaskFailed as error:
             raise UserError(f"a worker failed: {error}") from error
     skipped, unreadable = ({str(path): why for path, why in each.items()} for each in (found.skipped, found.unreadable))
     if as_json:
-        print_json({"studies": reports, "skipped": skipped, "unreadable": unreadable, "notice": NOTICE})
+        print_json({"studies": reports, "skipped": skipped, "unreadable": unreadable, "notice": notice(ANALYSES)})
     else:
         for label, files in (("Skipped", skipped), ("CANNOT READ", unreadable)):
             for path, why in files.items():
                 say(f"{label} {path}: {why}")
         for report in reports:
             say(f"{report['folder']}: {' '.join(report['statements'])}")
-        say(NOTICE if analysed else "No mammogram was analysed.")
+        say(notice(ANALYSES) if analysed else "No mammogram was analysed.")
     raise typer.Exit(1 if failed or unreadable or not analysed else 0)

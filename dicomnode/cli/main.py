@@ -19,7 +19,7 @@ app = typer.Typer(
 )
 for panel, commands in {
     "Try it": (analyze.demo, analyze.analyze),
-    "Run a node": (setup.init, setup.check, operate.serve, operate.status, operate.retry),
+    "Run a node": (setup.init, setup.check, operate.serve, operate.status, operate.retry, operate.dismiss),
     "Peers and access": (exchange.send, exchange.pull, access.password, access.token),
     "Models": (training.train, training.calibrate, training.evaluate),
 }.items():

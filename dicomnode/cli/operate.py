@@ -44,10 +44,10 @@ def status(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None
     """Show readiness, the queue and the peers. Exits with 1 if there is an alert."""
     gc.disable()  # nearly all of its time is imports, which make no garbage
 
-    from dicomnode.ledger import queries
+    from dicomnode.ledger.status import status_of
 
     settings, ledger = open_ledger(config)
-    now = queries.status(ledger, settings)
+    now = status_of(ledger, settings)
     if as_json:
         print_json(asdict(now))
     else:
@@ -65,7 +65,23 @@ def status(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None
                 say(f"  last error, {ago(peer.error_at)}: {peer.error}")
         for alert in now.alerts:
             say(f"ALERT: {alert}")
+        if now.dismissible_through is not None:
+            say("When you have seen to the alerts about studies, clear them with `dicomnode dismiss`.")
     raise typer.Exit(bool(now.alerts))
+
+
+def dismiss(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+    """Clear the alerts about studies, once you have seen to them."""
+    from dicomnode.ledger import alerts
+
+    _, ledger = open_ledger(config)
+    with ledger.write() as session:
+        dismissed = alerts.dismiss(session, actor())
+    if as_json:
+        print_json({"dismissed": dismissed})
+    else:
+        for line in [f"Dismissed: {text}" for text in dismissed] or ["There is no alert to dismiss."]:
+            say(line)
 
 
 def retry(
@@ -76,8 +92,8 @@ def retry(
     """Analyse failed images again, and send waiting and undeliverable objects now."""
     from sqlalchemy import select
 
-    from dicomnode.ledger import actions
     from dicomnode.ledger.schema import Study
+    from dicomnode.service import actions
 
     _, ledger = open_ledger(config)
     with ledger.write() as session:

@@ -52,7 +52,7 @@ def train(
     """Fit a network on the train split, and choose its epoch and thresholds on val."""
     cases = _read_table(data)
 
-    from dicomnode.inference.model_set import read_model_files
+    from dicomnode.analyses.model_set import read_models
     from dicomnode.training import runs
     from dicomnode.training.fitting.recipes import RECIPES, for_fine_tuning, with_epochs
 
@@ -66,7 +66,7 @@ def train(
     chosen = replace(
         with_epochs(chosen, epochs) if epochs else chosen, folds=folds or chosen.folds, architecture=architecture
     )
-    runs.train(chosen, cases, out, device, read_model_files(models) if fine_tune else None, seed)
+    runs.train(chosen, cases, out, device, read_models(models)[1] if fine_tune else None, seed)
     say(f'To use it, set models = "{out.resolve()}" in [analysis], or pass --models.')
 
 

@@ -12,11 +12,12 @@ from dicomnode.config import ENVIRONMENT_PREFIX, Config, NodeSettings, Peer
 from dicomnode.demo.pacs import StandInPacs, free_port
 from dicomnode.demo.study import synthetic_study
 from dicomnode.errors import UserError
+from dicomnode.exam.statements import notice
 from dicomnode.ledger.schema import Study
 from dicomnode.network.file_sender import send_files
 from dicomnode.results.pictures import hanging
+from dicomnode.service.exams import exam_of
 from dicomnode.service.node import Node
-from dicomnode.service.planning import exam_of
 
 _RESULT_COUNT = 6  # a SEG for each view, and two reports
 _PATIENCE_SECONDS = 60
@@ -51,7 +52,7 @@ def run_demo(out: Path, say: Callable[[str], None]) -> None:
             say(f"The PACS sent 4 images, and had {_RESULT_COUNT} results after {time.perf_counter() - started:.1f} s")
             with node.ledger.read() as session:
                 study = session.scalars(select(Study)).one()
-                exam = exam_of(study, study.views, node.ledger.files)
+                exam = exam_of(study, node.ledger.files)
             hanging(exam).save(out / "overview.png")
 
     (out / "results").mkdir(exist_ok=True)
@@ -61,4 +62,4 @@ def run_demo(out: Path, say: Callable[[str], None]) -> None:
     for mark in exam.marks():
         say(f"  {mark.view.name} candidate {mark.caption}")
     say(f"See {out / 'overview.png'}; the DICOM results are in {out / 'results'}")
-    say(exam.statements()[-1])
+    say(notice(exam.searches))

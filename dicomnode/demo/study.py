@@ -8,9 +8,10 @@ from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.valuerep import format_number_as_ds
 
 from dicomnode.demo import phantom
+from dicomnode.exam.views import STANDARD_VIEWS
 from dicomnode.findings import Spacing
 from dicomnode.reading.triage import FOR_PRESENTATION
-from dicomnode.reading.views import STANDARD_VIEWS, VIEW_CODES
+from dicomnode.reading.views import VIEW_CODES
 from dicomnode.results.instance import BREAST, dataset
 
 _ORIENTATIONS = {("R", "CC"): "P L", ("L", "CC"): "A R", ("R", "MLO"): "P FL", ("L", "MLO"): "A FR"}

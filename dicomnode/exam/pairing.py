@@ -1,13 +1,14 @@
-"""Which candidates in the CC and MLO views of a breast are the same lesion."""
+"""How well findings in two views of one breast fit together, and what that does to their certainty."""
 
 import math
 from collections.abc import Iterable
-from typing import Protocol, TypeVar
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+from scipy.special import expit
 
-from dicomnode.findings import Candidate, Findings
+from dicomnode.exam.views import View
+from dicomnode.findings import Finding
+from dicomnode.inference.certainty import log_odds_of, with_certainties
 
 # Compression moves a lesion, but roughly keeps its distance from the nipple and its size.
 _DISTANCE_TOLERANCE_MM = 22.0
@@ -15,52 +16,53 @@ _SIZE_TOLERANCE = math.log(2.2)
 _MLO_CHEST_WALL_DEGREES = 18.0
 
 
-class Projection(Protocol):
-    @property
-    def laterality(self) -> str | None: ...
-    @property
-    def view(self) -> str: ...
+def is_other_view(view: View, other: View) -> bool:
+    """The CC and MLO views of one breast."""
+    same_breast = bool(view.laterality) and view.laterality == other.laterality
+    return same_breast and {view.projection, other.projection} == {"CC", "MLO"}
 
 
-P = TypeVar("P", bound=Projection)
+def is_retake(view: View, other: View) -> bool:
+    return view is not other and all(view.position) and view.position == other.position
 
 
-def can_be_paired(image: Projection) -> bool:
-    return bool(image.laterality) and image.view in ("CC", "MLO")
+def weigh(view: View, analysis: str, exam: Iterable[View]) -> list[Finding]:
+    """A finding gains from its best match in the breast's other view, and loses a little if it has none."""
+    outcome = view.outcomes[analysis]
+    others = [other for other in exam if is_other_view(view, other) and other.was_searched_by(analysis)]
+    if not others or not outcome.grading.pairing_weight:
+        return outcome.findings
+    support = np.zeros(len(outcome.findings))
+    for other in others:
+        theirs = other.outcomes[analysis].findings
+        fits = np.exp(-(mismatch(view, outcome.findings, other, theirs) ** 2)) * [each.certainty for each in theirs]
+        support = np.maximum(support, fits.max(axis=1, initial=0))
+    change = outcome.grading.pairing_weight * (support - outcome.grading.neutral_support)
+    log_odds = log_odds_of([each.certainty for each in outcome.findings])
+    return with_certainties(outcome.findings, expit(log_odds + change))
 
 
-def other_view(image: Projection, exam: Iterable[P]) -> P | None:
-    """The first MLO view of a CC view's breast, or the reverse."""
-    same_breast = (each for each in exam if each.laterality == image.laterality and can_be_paired(each))
-    return next((each for each in same_breast if {each.view, image.view} == {"CC", "MLO"}), None)
+def mismatch(view: View, findings: list[Finding], other: View, theirs: list[Finding]) -> np.ndarray:
+    """For each two findings: 0 for a perfect match, and 1 at the limit of what is taken for one lesion."""
+    # A retake keeps the direction from the nipple too, and the other view only the distance.
+    with_direction = view.projection == other.projection
+    own, others = _features(view, findings, with_direction), _features(other, theirs, with_direction)
+    return np.linalg.norm(own[:, None] - others[None], axis=2)
 
 
-def nipple(findings: Findings, is_mlo: bool) -> np.ndarray:
+def _features(view: View, findings: list[Finding], with_direction: bool) -> np.ndarray:
+    offsets = np.reshape([each.centre for each in findings], (-1, 2)) - _nipple(view)
+    offsets[:, 0] *= 1 if view.anatomy.chest_wall_on_left else -1
+    place = offsets if with_direction else np.linalg.norm(offsets, axis=1)
+    size = np.log([each.area_mm2 + 1 for each in findings]) / 2
+    return np.column_stack([place / _DISTANCE_TOLERANCE_MM, size / _SIZE_TOLERANCE])
+
+
+def _nipple(view: View) -> np.ndarray:
     """The middle of the part of the skin line that is farthest from the chest wall."""
-    angle = math.radians(_MLO_CHEST_WALL_DEGREES * is_mlo)
-    outward = np.array([math.cos(angle) * (1 if findings.chest_wall_on_left else -1), math.sin(angle)])
-    corners = np.array(findings.breast)
+    angle = math.radians(_MLO_CHEST_WALL_DEGREES if view.projection == "MLO" else 0)
+    outward = np.array([math.cos(angle) * (1 if view.anatomy.chest_wall_on_left else -1), math.sin(angle)])
+    corners = np.array(view.anatomy.breast)
     skin = np.linspace(corners, np.roll(corners, 1, axis=0), 8).reshape(-1, 2)
     depth = skin @ outward
     return skin[depth > depth.max() - 1.5].mean(axis=0)
-
-
-def mismatch(cc: Findings, mlo: Findings) -> np.ndarray:
-    """For each CC and MLO candidate: 0 for a perfect match, and 1 at the limit of what is paired."""
-    in_cc, in_mlo = _features(cc.candidates, nipple(cc, False)), _features(mlo.candidates, nipple(mlo, True))
-    return np.linalg.norm(in_cc[:, None] - in_mlo[None], axis=2)
-
-
-def pair(cc: Findings, mlo: Findings) -> list[tuple[int, int]]:
-    """Indices of candidates. Each is in one pair at most, and certain ones are served first."""
-    certainties = np.outer([each.certainty for each in cc.candidates], [each.certainty for each in mlo.candidates])
-    worth = np.maximum(1 - mismatch(cc, mlo) ** 2, 0) * certainties
-    return [(int(i), int(j)) for i, j in zip(*linear_sum_assignment(worth, maximize=True), strict=True) if worth[i, j]]
-
-
-def _features(candidates: list[Candidate], nipple_at: np.ndarray) -> np.ndarray:
-    features = [
-        (math.dist(each.centre, nipple_at) / _DISTANCE_TOLERANCE_MM, math.log(each.area_mm2 + 1) / 2 / _SIZE_TOLERANCE)
-        for each in candidates
-    ]
-    return np.reshape(features, (-1, 2))

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from dicomnode.errors import UserError
-from dicomnode.inference.settings import ModelSettings, Task
+from dicomnode.inference.settings import ModelSettings
 from dicomnode.shipped import SHIPPED_MODELS
 
 
@@ -17,12 +17,9 @@ class ModelFiles:
     weights: bytes
 
     @classmethod
-    def read(cls, folder: Path | None, task: Task) -> "ModelFiles":
-        """A site's folder may hold one of the two models; the shipped one serves for the other."""
-        if folder and not any((folder / f"{each}.json").is_file() for each in ("lesion", "pectoral")):
-            raise UserError(f"{folder} holds neither lesion.json nor pectoral.json, so it is no model folder")
-        model = "lesion" if task == "second-look" else task  # the two lesion networks are calibrated together
-        if not folder or not any(folder.glob(f"{model}.[js]*")):
+    def read(cls, folder: Path | None, task: str, calibrated_with: str | None = None) -> "ModelFiles":
+        """The shipped model serves where a site's folder lacks this one, or the one that it is calibrated with."""
+        if not folder or not any(folder.glob(f"{calibrated_with or task}.[js]*")):
             folder = SHIPPED_MODELS
         weights_path, settings_path = folder / f"{task}.safetensors", folder / f"{task}.json"
         try:

@@ -10,10 +10,6 @@ from dicomnode.inference.settings import Architecture
 from dicomnode.inference.torch_engine import folded
 from dicomnode.inference.unet import SIZE_MULTIPLE, UNet
 
-# Its builds report to their maker unless this is set before the import.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnxruntime
-
 
 def graph_path(architecture: Architecture) -> Path:
     """Graphs hold no weights, so they serve a site's models too. `make graphs` writes them."""
@@ -25,6 +21,9 @@ class OnnxEngine:
     size_multiple = SIZE_MULTIPLE
 
     def __init__(self, network: UNet, graph: Path) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # its builds report to their maker unless this precedes the import
+        import onnxruntime
+
         weights = {name: tensor.contiguous().numpy() for name, tensor in folded(network).state_dict().items()}
         values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, weights.values()))
         options = onnxruntime.SessionOptions()

@@ -7,8 +7,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from dicomnode.findings import OperatingPoint
 from dicomnode.imaging.preprocessing import Preprocessing
 
-Task = Literal["lesion", "second-look", "pectoral"]
-
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -35,7 +33,7 @@ class Scoring(Settings):
 
 class ModelSettings(Settings):
     format: Literal[1] = 1
-    task: Task
+    task: str  # the name of its files
     architecture: Architecture
     preprocessing: Preprocessing
     input_size: tuple[int, int] | None = None  # rows and columns that the breast's box is resized to

@@ -11,11 +11,12 @@ from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
-from sqlalchemy import URL, create_engine, event
+from sqlalchemy import URL, create_engine, event, insert
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from dicomnode.errors import UserError
+from dicomnode.ledger.ownership import is_served
 from dicomnode.ledger.schema import VERSION, Event, Fact, PeerStatus, Study
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,8 @@ class Ledger:
                     f"{self.path} has schema version {version}, and this release knows up to {VERSION}: "
                     "upgrade dicomnode. The ledger was left untouched"
                 )
+            if version and version != VERSION and is_served(folder):
+                raise UserError(f"an older release is serving {folder}: stop it, so that its ledger can be migrated")
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             folder.chmod(0o700)
             self.files.mkdir(mode=0o700, exist_ok=True)
@@ -68,7 +71,8 @@ class Ledger:
             yield session
             session.commit()
         for name in session.info.get("discarded", ()):
-            (self.files / name).unlink(missing_ok=True)
+            with suppress(OSError):  # the change is made, and the next start tries again
+                (self.files / name).unlink()
         for message in session.info.get("messages", ()):
             log.info("%s", message)
 
@@ -95,12 +99,12 @@ class Ledger:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def keyed_digest(self, *parts: object) -> str:
-        return hmac.new(self._key, repr(parts).encode(), "sha256").hexdigest()[:32]
+        return keyed_digest(self._key, *parts)
 
     @cached_property
-    def _key(self) -> bytes:
+    def _key(self) -> str:
         with self.read() as session:
-            return session.get_one(Fact, "digest key").value.encode()
+            return session.get_one(Fact, "digest key").value
 
     def _stored_version(self) -> str | None:
         if not self.path.exists():
@@ -114,12 +118,21 @@ class Ledger:
         from alembic import command
         from alembic.config import Config
 
-        with self.write() as session:
-            config = Config(attributes={"connection": session.connection()})
+        with self.engine.connect() as connection:
+            # SQLite changes a table by copying it, and dropping the old one would delete the rows that refer to it.
+            connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            config = Config(attributes={"connection": connection, "files": self.files})
             config.set_main_option("script_location", "dicomnode.ledger:migrations")
             command.upgrade(config, "head")
-            if not session.get(Fact, "digest key"):
-                session.add(Fact(name="digest key", value=secrets.token_hex(32)))
+            key = insert(Fact).values(name="digest key", value=secrets.token_hex(32))
+            connection.execute(key.prefix_with("OR IGNORE"))
+            connection.commit()
+        self.engine.dispose()
+
+
+def keyed_digest(key: str, *parts: object) -> str:
+    return hmac.new(key.encode(), repr(parts).encode(), "sha256").hexdigest()[:32]
 
 
 def new_file_name() -> str:

@@ -1,4 +1,7 @@
-"""The ledger's tables. Times are seconds since the epoch. A change here needs a migration."""
+"""The ledger's tables. Times are seconds since the epoch. A change here needs a migration.
+
+Only `transitions` sets the state of a study, image, result or delivery.
+"""
 
 import time
 from typing import Any, Literal
@@ -7,19 +10,18 @@ from sqlalchemy import JSON, ForeignKey, Index, String
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from dicomnode.findings import OperatingPoint
-from dicomnode.kinds import Kind
-from dicomnode.twins import State as ImageState
+from dicomnode.kinds import ImageKind, ImageState, Kind
 
-VERSION = "1"
+VERSION = "2"
 
 StudyState = Literal["open", "closing", "closed"]
-ResultState = Literal["pending", "written", "failed", "cancelled"]
-DeliveryState = Literal["waiting", "committing", "delivered", "undeliverable", "cancelled"]
+ResultState = Literal["pending", "written", "failed", "superseded"]
+DeliveryState = Literal["waiting", "committing", "delivered", "undeliverable", "cancelled", "withheld"]
 OWED: tuple[DeliveryState, ...] = ("waiting", "committing")
 
 
 class Table(DeclarativeBase):
-    type_annotation_map = {Literal: String, list[str]: JSON, list[int]: JSON, dict[str, Any]: JSON}  # noqa: RUF012
+    type_annotation_map = {Literal: String, list[str]: JSON, list[int]: JSON}  # noqa: RUF012
 
 
 class Numbered(Table):
@@ -37,22 +39,24 @@ class Study(Numbered):
     __tablename__ = "studies"
 
     study_uid: Mapped[str] = mapped_column(index=True)
-    patient_key: Mapped[str]
     is_trial: Mapped[bool]
     is_background: Mapped[bool]
-    sender: Mapped[str]
+    sender: Mapped[str]  # who sent its first object
     patient_id: Mapped[str] = mapped_column(String(collation="NOCASE"), index=True)
+    issuer: Mapped[str]  # of the patient ID
     patient_name: Mapped[str]
     search_name: Mapped[str] = mapped_column(index=True)
     accession: Mapped[str] = mapped_column(String(collation="NOCASE"), index=True)
     study_date: Mapped[str] = mapped_column(index=True)
     operating_point: Mapped[OperatingPoint]
-    routes: Mapped[dict[str, Any]] = mapped_column(default=dict)  # the kinds that each peer gets
-    state: Mapped[StudyState] = mapped_column(default="open")
+    state: Mapped[StudyState]
     opened_at: Mapped[float] = mapped_column(default=time.time)
+    waiting_since: Mapped[float] = mapped_column(default=time.time)  # when it last ceased to be closed
     last_image_at: Mapped[float] = mapped_column(default=time.time)
-    reported_at: Mapped[float | None]
+    views_of_others: Mapped[int] = mapped_column(default=0)  # these two are counted when it closes
+    views_purged: Mapped[int] = mapped_column(default=0)
 
+    senders: Mapped[list["Sender"]] = relationship(order_by="Sender.id", cascade="all, delete-orphan")
     images: Mapped[list["Image"]] = relationship(
         order_by="Image.id", cascade="all, delete-orphan", back_populates="study"
     )
@@ -62,7 +66,23 @@ class Study(Numbered):
 
     @property
     def views(self) -> list["Image"]:
-        return [image for image in self.images if image.is_view and image.state != "replaced"]
+        return [each for each in self.images if each.is_view and each.state != "replaced" and not each.is_in_doubt]
+
+    @property
+    def current_results(self) -> list["Result"]:
+        return [result for result in self.results if result.is_current]
+
+
+class Sender(Numbered):
+    """A peer that sent views of a study. Where its results go follows from the config of the moment."""
+
+    __tablename__ = "senders"
+
+    study_id: Mapped[int] = mapped_column(ForeignKey("studies.id", ondelete="CASCADE"), index=True)
+    title: Mapped[str]
+    was_pulled: Mapped[bool]
+    is_waiting: Mapped[bool] = mapped_column(index=True)  # for its results to be routed
+    is_served: Mapped[bool]  # when they last were, it was owed something
 
 
 class Image(Numbered):
@@ -75,20 +95,33 @@ class Image(Numbered):
     is_view: Mapped[bool]
     laterality: Mapped[str]
     view: Mapped[str]
-    for_processing: Mapped[bool]
+    kind: Mapped[ImageKind]
     exposures: Mapped[list[str]]
     header_digest: Mapped[str]
-    encoded_digest: Mapped[str]
+    details_digest: Mapped[str | None]
     pixel_digest: Mapped[str | None]
-    earlier_pixel_digest: Mapped[str | None]  # set while it is unknown whether this is a repeat in another encoding
+    is_in_doubt: Mapped[bool]  # only its pixels can tell whether it is a repeat or a correction
     file: Mapped[str | None]
     state: Mapped[ImageState] = mapped_column(index=True)
     reason: Mapped[str | None]
+    rejection: Mapped[str | None]
     attempts: Mapped[int] = mapped_column(default=0)
+    queued_at: Mapped[float] = mapped_column(default=time.time)
     header: Mapped[bytes]
-    findings: Mapped[str | None]
 
     study: Mapped[Study] = relationship(back_populates="images")
+    outcomes: Mapped[list["StoredOutcome"]] = relationship(order_by="StoredOutcome.id", cascade="all, delete-orphan")
+
+
+class StoredOutcome(Numbered):
+    """Appended, never changed. An analysis's latest outcome counts."""
+
+    __tablename__ = "outcomes"
+
+    image_id: Mapped[int] = mapped_column(ForeignKey("images.id", ondelete="CASCADE"), index=True)
+    analysis: Mapped[str]
+    at: Mapped[float] = mapped_column(default=time.time)
+    data: Mapped[str]  # an Outcome, as JSON
 
 
 class Result(Numbered):
@@ -98,17 +131,28 @@ class Result(Numbered):
 
     study_id: Mapped[int] = mapped_column(ForeignKey("studies.id", ondelete="CASCADE"), index=True)
     kind: Mapped[Kind] = mapped_column(String)
-    part: Mapped[int]
+    part: Mapped[int]  # of a presentation state
     image_ids: Mapped[list[int]]
+    content_digest: Mapped[str | None]  # without one, it is superseded when its study next closes
     sop_uid: Mapped[str]
-    predecessor_uid: Mapped[str | None]
+    predecessors: Mapped[list[str]]
     file: Mapped[str]
-    state: Mapped[ResultState] = mapped_column(default="pending", index=True)
-    is_current: Mapped[bool] = mapped_column(default=True)
+    seal: Mapped[str | None]  # of the file as it was written
+    state: Mapped[ResultState] = mapped_column(index=True)
     attempts: Mapped[int] = mapped_column(default=0)
+    queued_at: Mapped[float] = mapped_column(default=time.time)
 
     study: Mapped[Study] = relationship(back_populates="results")
     deliveries: Mapped[list["Delivery"]] = relationship(cascade="all, delete-orphan", back_populates="result")
+
+    @property
+    def is_current(self) -> bool:
+        return self.state != "superseded"
+
+    @property
+    def holders(self) -> set[str]:
+        """The peers that it may have reached."""
+        return {delivery.peer for delivery in self.deliveries if delivery.possible_copies}
 
 
 class Delivery(Numbered):
@@ -116,16 +160,21 @@ class Delivery(Numbered):
 
     result_id: Mapped[int] = mapped_column(ForeignKey("results.id", ondelete="CASCADE"), index=True)
     peer: Mapped[str]
-    state: Mapped[DeliveryState] = mapped_column(default="waiting")
+    state: Mapped[DeliveryState]
     created_at: Mapped[float] = mapped_column(default=time.time)
-    due_at: Mapped[float] = mapped_column(default=0.0)
+    due_at: Mapped[float] = mapped_column(default=0.0)  # on the monotonic clock, so each start sets it anew
     attempts: Mapped[int] = mapped_column(default=0)
+    possible_copies: Mapped[int]  # one more before each try, and one fewer when the peer says no
     refused_since: Mapped[float | None]
     error: Mapped[str | None]
     ended_at: Mapped[float | None]
     transaction_uid: Mapped[str | None]  # of the storage commitment request
 
     result: Mapped[Result] = relationship(back_populates="deliveries")
+
+    @property
+    def is_owed(self) -> bool:
+        return self.state in OWED
 
 
 class Event(Numbered):
@@ -141,14 +190,50 @@ class Event(Numbered):
     detail: Mapped[str]
 
 
-class PurgedImage(Table):
-    """Keyed digests, by which a repeat is still known after its study has gone."""
+class Alert(Numbered):
+    __tablename__ = "alerts"
 
+    text: Mapped[str] = mapped_column(index=True)
+
+
+class Remembered(Table):
+    """What outlives a study names it and its patient by keyed digests alone. Null stands for unknown."""
+
+    __abstract__ = True
+
+    study_key: Mapped[str | None] = mapped_column(index=True)
+    patient_key: Mapped[str | None]
+    issuer_key: Mapped[str | None]
+
+
+class PurgedImage(Remembered):
     __tablename__ = "purged_images"
 
-    key: Mapped[str] = mapped_column(primary_key=True)
-    encoded_digest: Mapped[str]
+    key: Mapped[str] = mapped_column(primary_key=True)  # of its UID and header
+    uid_key: Mapped[str | None]
+    details_key: Mapped[str | None]
     pixel_digest: Mapped[str | None]
+
+
+class PastResult(Remembered, Numbered):
+    """A result of a purged or deleted study that may have reached a peer."""
+
+    __tablename__ = "past_results"
+
+    kind: Mapped[Kind] = mapped_column(String)
+    sop_uid: Mapped[str]
+    peer: Mapped[str]
+    content_key: Mapped[str | None]
+    still_holds: Mapped[bool]  # it was delivered and current, so the peer needs no other for the same images
+
+
+class RejectedImage(Table):
+    """Kept apart from the studies, since a rejection note may come before its images, or long after."""
+
+    __tablename__ = "rejected_images"
+
+    key: Mapped[str] = mapped_column(primary_key=True)
+    reason: Mapped[str]
 
 
 class PeerStatus(Table):

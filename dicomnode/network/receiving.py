@@ -29,18 +29,24 @@ class Spool:
         self.size = 0
         self._limit = _HEADER_BYTES
         self._file: BinaryIO | None = None
-        self._study_uid = ""
+        self._head: list[bytes] = []
+        self._head_size = 0
+        self._header_texts: dict[str, str] = {}
         self._batch: list[bytes] = []
         self._handed_over = self._written_back = 0
         self._file_lock = threading.Lock()
         self._writing: Future[None] | None = None
 
     def write(self, data: bytes | memoryview) -> None:
+        data = bytes(data)
+        if self._head_size < _HEADER_BYTES:
+            self._head.append(data)
+            self._head_size += len(data)
         if self.problem or self.size > self._limit:
             return
-        self._batch.append(bytes(data))
+        self._batch.append(data)
         self.size += len(data)
-        if self._limit == _HEADER_BYTES:  # other threads look at the header as it arrives
+        if self._limit == _HEADER_BYTES:  # the file's meta information decides how much is kept
             self.flush()
             if self.size > self._limit and self.may_be_mammogram():
                 self._limit = LARGEST_MAMMOGRAM_BYTES
@@ -58,12 +64,21 @@ class Spool:
             return text(read_file_meta(file), "MediaStorageSOPClassUID") in ("", *MAMMOGRAM_CLASSES)
         return True
 
+    def head(self) -> bytes:
+        """The object's first bytes, which are kept in memory so that even one that cannot be stored can be named."""
+        return b"".join(self._head)
+
+    def header_text(self, keyword: str) -> str:
+        """Empty until the attribute has arrived whole."""
+        if keyword not in self._header_texts:
+            with contextlib.suppress(Exception), open_dataset(self.head()) as file:
+                header = parse(file, stop_before_pixels=True)
+                if max(header.keys()) > header[keyword].tag:
+                    self._header_texts[keyword] = text(header, keyword)
+        return self._header_texts.get(keyword, "")
+
     def study_uid(self) -> str:
-        """Empty until enough of the header has arrived."""
-        if not self._study_uid:
-            with contextlib.suppress(Exception), open_dataset(self.path) as file:
-                self._study_uid = text(parse(file, stop_before_pixels=True), "StudyInstanceUID")
-        return self._study_uid
+        return self.header_text("StudyInstanceUID")
 
     def sync(self) -> None:
         assert self._file
@@ -107,13 +122,12 @@ class Spool:
 
 @dataclass(eq=False)
 class Transfer:
-    """An association or an HTTP request. No study closes while one of it is open."""
+    """An association or an HTTP request."""
 
     actor: str
     peer: Peer | None  # none for uploads in the console
     spools: set[Spool] = field(default_factory=set)
     study_ids: set[int] = field(default_factory=set)
-    latest_study_id: int | None = None
 
 
 @dataclass(frozen=True)

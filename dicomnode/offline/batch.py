@@ -16,10 +16,11 @@ from pydicom import uid
 
 from dicomnode.config import AnalysisSettings
 from dicomnode.errors import NotAnalysable, Unavailable
-from dicomnode.findings import Findings
+from dicomnode.findings import Outcomes
 from dicomnode.kinds import Kind
-from dicomnode.offline.studies import ViewFile, examine
-from dicomnode.results.exam import Exam
+from dicomnode.offline.studies import StudyFiles, examine
+from dicomnode.reading.dicom_view import DicomExam
+from dicomnode.results.parts import parts
 from dicomnode.results.summary import summary
 from dicomnode.workers import tasks
 from dicomnode.workers.pool import Pool, Worker
@@ -38,7 +39,7 @@ class Batch(ExitStack):
         self._idle: queue.Queue[Worker] = queue.Queue()
         self._ended = threading.Event()
 
-    def run(self, studies: list[list[ViewFile]], out: Path) -> Iterator[tuple[list[ViewFile], Exam, Path]]:
+    def run(self, studies: list[StudyFiles], out: Path) -> Iterator[tuple[StudyFiles, DicomExam, Path]]:
         """Yields each study when its folder is complete."""
         self._tasks, study_threads = (ThreadPoolExecutor(len(self._workers) + 1) for _ in range(2))
         for executor in (self._tasks, study_threads):
@@ -48,11 +49,11 @@ class Batch(ExitStack):
         for worker in self._workers:
             self._idle.put(worker)
         self._model_version = [*self._tasks.map(Worker.start, self._workers)][-1].model_version
-        folders = [out / name for name in _unique([views[0].description.study_uid for views in studies])]
+        folders = [out / name for name in _unique([study.uid for study in studies])]
         yield from zip(studies, study_threads.map(self._study, studies, folders), folders, strict=True)
 
-    def _study(self, views: list[ViewFile], folder: Path) -> Exam:
-        exam = examine(views, self._analyse, self.settings.operating_point, self._model_version, self._tasks.map)
+    def _study(self, study: StudyFiles, folder: Path) -> DicomExam:
+        exam = examine(study, self._analyse, self.settings.operating_point, self._model_version, self._tasks.map)
         folder.mkdir(parents=True, exist_ok=True)
         for stale in filter(lambda path: _OWN_FILE.fullmatch(path.name), folder.iterdir()):
             stale.unlink()
@@ -61,7 +62,7 @@ class Batch(ExitStack):
             (tasks.write_overlay, exam, index, folder / f"overlay-{name}.png") for index, name in enumerate(names)
         ]
         for kind in self.kinds:
-            for part in range(exam.parts(kind)):
+            for part in range(len(parts(kind, exam))):
                 name = f"seg-{names[part]}" if kind == "seg" else kind + (f"-{part + 1}" if part else "")
                 path = folder / f"{name}.dcm"
                 writes.append((tasks.write_result, kind, exam, uid.generate_uid(None), part, path))
@@ -72,9 +73,9 @@ class Batch(ExitStack):
         (folder / "findings.json").write_text(json.dumps(findings, indent=1) + "\n")
         return exam
 
-    def _analyse(self, path: Path) -> Findings:
+    def _analyse(self, path: Path) -> Outcomes:
         try:
-            return self._on_a_worker(tasks.analyse, path).findings
+            return self._on_a_worker(tasks.analyse, path).outcomes
         except TaskFailed as error:
             raise NotAnalysable(str(error)) from error
 

@@ -12,10 +12,14 @@ from pydicom import Dataset
 from pydicom.encaps import parse_fragments
 
 from dicomnode.errors import NotAnalysable
+from dicomnode.exam.patients import Patient
+from dicomnode.kinds import ImageKind
 from dicomnode.reading import limits, triage, views
-from dicomnode.reading.attributes import items, number, text
+from dicomnode.reading.attributes import items, number, numbers, term, text
 from dicomnode.reading.clean_header import clean_header, pack
 from dicomnode.reading.files import open_dataset, parse
+from dicomnode.reading.greyscale import display_rule
+from dicomnode.reading.rejection_notes import rejections
 
 # Looser than the standard, which anonymisers break, but never a path.
 _USABLE_UID = re.compile(r"[0-9A-Za-z]+([._-][0-9A-Za-z]+)*\.?")
@@ -25,6 +29,7 @@ _DECISIVE = (
     *("ImageLaterality", "ViewPosition", "PatientOrientation", "Rows", "Columns"),
     *("PixelSpacing", "ImagerPixelSpacing", "EstimatedRadiographicMagnificationFactor"),
 )
+_BRIGHTNESS = ("PixelPaddingValue", "PixelPaddingRangeLimit", "PixelIntensityRelationshipSign")
 
 
 @dataclass(frozen=True)
@@ -32,9 +37,7 @@ class Description:
     sop_class: str
     sop_uid: str
     study_uid: str
-    patient_id: str
-    patient_name: str
-    patient_key: str  # equal for two objects of one patient
+    patient: Patient
     accession: str
     study_date: str
     is_view: bool  # a 2D view of a breast, which reports list whether or not it is analysed
@@ -42,17 +45,19 @@ class Description:
     is_damaged: bool
     laterality: str
     view: str
-    for_processing: bool
+    kind: ImageKind
     exposures: list[str]  # twins share one of these
     header: bytes  # cleaned and packed
-    header_digest: str  # of the attributes whose correction changes the results
+    header_digest: str  # of whose image it is, and of what. Purged images are remembered by it, so its form is fixed
+    details_digest: str  # of the other attributes whose correction changes the results
     encoded_digest: str  # of the pixel data as it came
+    rejections: dict[str, str]  # if it is a rejection note
 
 
-def describe(path: Path) -> Description:
-    """Raises NotAnalysable for a file that cannot even be filed under a study."""
+def describe(source: Path | bytes) -> Description:
+    """Of a file, or of its first bytes. Raises NotAnalysable if it cannot even be filed under a study."""
     try:
-        with open_dataset(path) as file:
+        with open_dataset(source) as file:
             return _describe(parse(file, stop_before_pixels=True), file)
     except (NotAnalysable, MemoryError):
         raise
@@ -83,9 +88,7 @@ def _describe(header: Dataset, file: BinaryIO) -> Description:
         sop_class=str(clean.SOPClassUID),
         sop_uid=str(clean.SOPInstanceUID),
         study_uid=str(clean.StudyInstanceUID),
-        patient_id=text(clean, "PatientID"),
-        patient_name=name,
-        patient_key=patient_key,
+        patient=Patient(text(clean, "PatientID"), text(clean, "IssuerOfPatientID"), name),
         accession=text(clean, "AccessionNumber"),
         study_date=clean.StudyDate,
         is_view=not other_object,
@@ -93,12 +96,31 @@ def _describe(header: Dataset, file: BinaryIO) -> Description:
         is_damaged=bool(damage),
         laterality=views.laterality(clean),
         view=views.view(clean),
-        for_processing=clean.SOPClassUID == triage.FOR_PROCESSING,
+        kind=_kind(clean),
         exposures=_exposures(header),
         header=b"" if other_object else pack(clean),
         header_digest=xxhash.xxh3_128_hexdigest(repr(decisive).encode()),
+        details_digest=details_digest(header, is_analysed=not reason),
         encoded_digest=encoded_digest,
+        rejections=rejections(header),
     )
+
+
+def details_digest(header: Dataset, is_analysed: bool) -> str:
+    """The same in every encoding of an image."""
+    details: list[object] = [text(header, "IssuerOfPatientID")]
+    if is_analysed:
+        rule = display_rule(header)
+        del rule.BitsStored  # encoders change it
+        details += [pack(rule), triage.is_synthetic(header), term(header, "PixelIntensityRelationship")]
+        details += [[value % 2**16 for value in numbers(header, keyword)] for keyword in _BRIGHTNESS]
+    return xxhash.xxh3_128_hexdigest(repr(details).encode())
+
+
+def _kind(header: Dataset) -> ImageKind:
+    if triage.is_synthetic(header):
+        return "synthetic"
+    return "processing" if header.SOPClassUID == triage.FOR_PROCESSING else "presentation"
 
 
 def _exposures(header: Dataset) -> list[str]:
@@ -116,7 +138,8 @@ def _check_and_digest_pixels(header: Dataset, file: BinaryIO) -> str:
     pixels = number(header, "Rows", 0) * number(header, "Columns", 0)
     if pixels > limits.MOST_PIXELS:
         raise NotAnalysable(f"the image has more than the limit of {limits.MOST_PIXELS:,} pixels")
-    size = os.fstat(file.fileno()).st_size
+    position, size = file.tell(), file.seek(0, os.SEEK_END)
+    file.seek(position)
     if size > limits.LARGEST_MAMMOGRAM_BYTES:
         raise NotAnalysable(f"the image is larger than the limit of {limits.LARGEST_MAMMOGRAM_BYTES >> 20} MiB")
     implicit, little_endian = header.original_encoding
@@ -132,7 +155,8 @@ def _check_and_digest_pixels(header: Dataset, file: BinaryIO) -> str:
     if start + length > size:
         raise NotAnalysable("the pixel data is cut short")
     file.seek(start)
-    digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(2**18))
+    depth = [number(header, keyword, 0) for keyword in ("BitsStored", "HighBit")]
+    digest, buffer = xxhash.xxh3_128(repr(depth).encode()), memoryview(bytearray(2**18))
     while length and (count := file.readinto(buffer[:length])):  # type: ignore[attr-defined]
         digest.update(buffer[:count])
         length -= count

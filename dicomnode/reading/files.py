@@ -38,16 +38,16 @@ def read_file_meta(file: BinaryIO) -> Dataset:
 
 
 @contextmanager
-def open_dataset(path: Path, size_limit: int = limits.LARGEST_HEADER_BYTES) -> Iterator[_MeteredFile]:
+def open_dataset(source: Path | bytes, size_limit: int = limits.LARGEST_HEADER_BYTES) -> Iterator[_MeteredFile]:
     """The file, inflated if need be: pydicom would inflate it in memory, and without a limit."""
-    with _MeteredFile(io.FileIO(path)) as file:
+    with _MeteredFile(_open(source)) as file:
         file.size_limit = size_limit
         meta = read_file_meta(file)
         if meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
             file.seek(0)
             yield file
             return
-        with tempfile.TemporaryFile() as inflated, path.open("rb") as deflated:
+        with tempfile.TemporaryFile() as inflated, _open(source) as deflated:
             deflated.seek(file.tell())
             _inflate(deflated, inflated)
             inflated.seek(0)
@@ -66,8 +66,23 @@ def parse(file: BinaryIO, **options: Any) -> Dataset:
 
 
 def read_whole(path: Path) -> Dataset:
-    with open_dataset(path, 2 * limits.LARGEST_MAMMOGRAM_BYTES) as file:
-        return parse(file)
+    """For an image that `describe` has read, so any trouble is with the file as it is now."""
+    try:
+        with open_dataset(path, 2 * limits.LARGEST_MAMMOGRAM_BYTES) as file:
+            dataset = parse(file)
+    except MemoryError:
+        raise
+    except Exception as error:  # pydicom raises many kinds of error on malformed data
+        raise NotAnalysable(
+            f"its file cannot be read: {getattr(error, 'strerror', None) or 'it is damaged'}"
+        ) from error
+    if "PixelData" not in dataset:
+        raise NotAnalysable("its file cannot be read: it is empty or cut short")
+    return dataset
+
+
+def _open(source: Path | bytes) -> Any:
+    return io.BytesIO(source) if isinstance(source, bytes) else io.FileIO(source)
 
 
 def _inflate(source: BinaryIO, target: BinaryIO) -> None:

@@ -25,7 +25,6 @@ _MODIFIERS = {
     "implant displaced": {"399209000", "R-102D5"},
 }
 VIEW_CODES = {name: code for name, (code, _) in _VIEWS.items()}
-STANDARD_VIEWS = [("R", "CC"), ("L", "CC"), ("R", "MLO"), ("L", "MLO")]
 
 
 def laterality(header: Dataset) -> str:
@@ -62,7 +61,3 @@ def modifiers(header: Dataset) -> set[str]:
     if text(header, "ViewPosition").endswith("ID"):
         found.add("implant displaced")
     return found
-
-
-def view_name(side: str, view: str) -> str:
-    return f"{side} {view or 'unknown view'}".strip()

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from pydicom import Dataset, uid
 from pydicom.sr.coding import Code
 
+from dicomnode.analyses.analysis import Analysis
+from dicomnode.analyses.anatomy.analysis import AnatomyAnalysis
+from dicomnode.exam import statements
 from dicomnode.findings import FALSE_MARKS_PER_IMAGE
+from dicomnode.reading.dicom_view import DicomExam, DicomMark, DicomView
 from dicomnode.reading.views import VIEW_CODES
 from dicomnode.results import instance
 from dicomnode.results import report_items as sr
-from dicomnode.results.exam import Exam, Mark, View
 from dicomnode.results.report_items import ACQUISITION, CONTAINS, INFERRED, MODIFIER, PROPERTIES, SELECTED, dcm
 
 _BREASTS = {"L": Code("80248007", "SCT", "Left breast"), "R": Code("73056007", "SCT", "Right breast")}
@@ -20,12 +23,12 @@ _NOT_ATTEMPTED = dcm("111225", "Not Attempted")
 _LIBRARY_POSITION = (1, 2)
 
 
-def cad_report(exam: Exam, sop_uid: str, optional_marks: bool = False) -> Dataset:
+def cad_report(exam: DicomExam, sop_uid: str, optional_marks: bool = False) -> Dataset:
     marks = exam.candidates if optional_marks else exam.marks()
     impressions = [_impression(exam, _mark(exam, mark)) for mark in marks]
     if marks:  # breast geometry counts as a finding, and an exam with no marks must read "without findings"
         impressions += [_impression(exam, _geometry(exam, view)) for view in exam.analysed]
-    description = sr.text(PROPERTIES, dcm("111033", "Impression Description"), " ".join(exam.statements()))
+    description = sr.text(PROPERTIES, dcm("111033", "Impression Description"), " ".join(statements.statements(exam)))
     root = sr.container(
         "",
         dcm("111036", "Mammography CAD Report"),
@@ -38,7 +41,7 @@ def cad_report(exam: Exam, sop_uid: str, optional_marks: bool = False) -> Datase
         sr.code(
             CONTAINS,
             sr.SUMMARY,
-            exam.summary_code(bool(marks)),
+            Code(*statements.summary_code(exam, bool(marks))),
             description,
             *sr.algorithm(PROPERTIES, exam.model_version),
             *impressions,
@@ -50,7 +53,7 @@ def cad_report(exam: Exam, sop_uid: str, optional_marks: bool = False) -> Datase
     return instance.finish(report, exam, "CAD report")
 
 
-def _acquisition_context(view: View) -> Iterator[Dataset]:
+def _acquisition_context(view: DicomView) -> Iterator[Dataset]:
     header = view.header
     if header.ImageLaterality:
         yield sr.code(ACQUISITION, dcm("111027", "Image Laterality"), _BREASTS[header.ImageLaterality])
@@ -67,13 +70,13 @@ def _acquisition_context(view: View) -> Iterator[Dataset]:
     ):
         if stated := header.get(moment + kind):
             yield sr.item(ACQUISITION, kind.upper(), dcm(value, f"{moment} {kind}"), **{kind: stated})
-    if view.findings:
+    if view.is_analysed:
         down, across = view.geometry.stored_spacing
         yield sr.number(ACQUISITION, dcm("111026", "Horizontal Pixel Spacing"), across, sr.MILLIMETRE)
         yield sr.number(ACQUISITION, dcm("111066", "Vertical Pixel Spacing"), down, sr.MILLIMETRE)
 
 
-def _in_library(relationship: str, exam: Exam, view: View) -> Dataset:
+def _in_library(relationship: str, exam: DicomExam, view: DicomView) -> Dataset:
     position = [*_LIBRARY_POSITION, exam.views.index(view) + 1]
     return instance.dataset(RelationshipType=relationship, ReferencedContentItemIdentifier=position)
 
@@ -82,44 +85,42 @@ def _intent(intent: Code, *children: Dataset) -> Dataset:
     return sr.code(MODIFIER, dcm("111056", "Rendering Intent"), intent, *children)
 
 
-def _impression(exam: Exam, finding: Dataset) -> Dataset:
+def _impression(exam: DicomExam, finding: Dataset) -> Dataset:
     # A viewer stops at the first container that is not required, so only the finding itself may be optional.
     return sr.container(INFERRED, dcm("111034", "Individual Impression/Recommendation"), _intent(_REQUIRED), finding)
 
 
-def _weaker_points(exam: Exam) -> list[str]:
+def _weaker_points(exam: DicomExam) -> list[str]:
     """CAD operating point 0 shows the required marks, and each further point adds weaker ones."""
     names: list[str] = list(FALSE_MARKS_PER_IMAGE)
     return names[names.index(exam.operating_point) + 1 :]
 
 
-def _mark(exam: Exam, mark: Mark) -> Dataset:
-    view, candidate = mark.view, mark.candidate
-    assert view.findings and candidate.strictest_point
+def _mark(exam: DicomExam, mark: DicomMark) -> Dataset:
+    view, candidate = mark.view, mark.finding
     intent = _intent(_REQUIRED)
-    if not candidate.is_marked_at(exam.operating_point):
+    if not mark.is_shown_at(exam.operating_point):
         points = _weaker_points(exam)
         unit = Code("{1:n}", "UCUM", "range: 1:n")  # PixelMed wants the n as it stands
-        point = points.index(candidate.strictest_point) + 1
+        point = points.index(mark.strictest_point) + 1
         intent = _intent(_OPTIONAL, sr.number(PROPERTIES, dcm("111071", "CAD Operating Point"), point, unit))
     return sr.code(
         CONTAINS,
         _FINDING,
-        instance.MASS,
+        Code(*mark.marking.in_reports),
         intent,
         *sr.tracking(mark),
-        *sr.algorithm(PROPERTIES, view.findings.model_version),
+        *_algorithm(view, mark.analysis),
         sr.certainty(PROPERTIES, mark),
         _shape(exam, view, dcm("111010", "Center"), [candidate.centre]),
         _shape(exam, view, dcm("111041", "Outline"), candidate.outline),
     )
 
 
-def _geometry(exam: Exam, view: View) -> Dataset:
-    assert view.findings
+def _geometry(exam: DicomExam, view: DicomView) -> Dataset:
     outlines = [
-        (dcm("111007", "Breast Outline Including Pectoral Muscle Tissue"), view.findings.breast),
-        (dcm("111045", "Pectoral Muscle Outline"), view.findings.muscle),
+        (dcm("111007", "Breast Outline Including Pectoral Muscle Tissue"), view.anatomy.breast),
+        (dcm("111045", "Pectoral Muscle Outline"), view.anatomy.muscle),
     ]
     return sr.code(
         CONTAINS,
@@ -127,29 +128,40 @@ def _geometry(exam: Exam, view: View) -> Dataset:
         dcm("111100", "Breast geometry"),
         # Drawn on every view, these outlines would read as marks.
         _intent(dcm("111152", "Not for Presentation: Rendering device expected not to present")),
-        *sr.algorithm(PROPERTIES, view.findings.model_version),
+        *_algorithm(view, AnatomyAnalysis()),
         *(_shape(exam, view, name, outline) for name, outline in outlines if outline),
     )
 
 
-def _shape(exam: Exam, view: View, name: Code, points_mm: list[tuple[float, float]]) -> Dataset:
+def _algorithm(view: DicomView, analysis: Analysis) -> tuple[Dataset, Dataset]:
+    return sr.algorithm(PROPERTIES, view.outcomes[analysis.name].model_version, analysis.algorithm)
+
+
+def _shape(exam: DicomExam, view: DicomView, name: Code, points_mm: list[tuple[float, float]]) -> Dataset:
     return sr.coordinates(PROPERTIES, name, view.geometry.to_stored(points_mm), _in_library(SELECTED, exam, view))
 
 
-def _detections(exam: Exam, optional_marks: bool) -> Dataset:
-    def performed(name: Code, views: list[View], *extra: Dataset) -> Dataset:
+def _detections(exam: DicomExam, optional_marks: bool) -> Dataset:
+    def performed(search: Analysis, views: list[DicomView], *extra: Dataset) -> Dataset:
+        assert search.marking
         images = (_in_library(PROPERTIES, exam, view) for view in views)
-        properties = (*sr.algorithm(PROPERTIES, exam.model_version), *images, *extra)
-        return sr.container(
-            INFERRED, name, sr.code(CONTAINS, dcm("111022", "Detection Performed"), instance.MASS, *properties)
-        )
+        properties = (*sr.algorithm(PROPERTIES, exam.model_version, search.algorithm), *images, *extra)
+        return sr.code(CONTAINS, dcm("111022", "Detection Performed"), Code(*search.marking.in_reports), *properties)
 
+    maximum = []
+    if optional_marks and (count := len(_weaker_points(exam))):
+        unit = Code("[arb'U]", "UCUM", "arbitrary unit")
+        maximum = [sr.number(PROPERTIES, dcm("111072", "Maximum CAD Operating Point"), count, unit)]
+    successful, failed = [], []
+    for search in exam.searches:
+        if searched := [view for view in exam.views if view.was_searched_by(search.name)]:
+            successful.append(performed(search, searched, *maximum))
+        if others := [view for view in exam.views if view not in searched]:
+            failed.append(performed(search, others))
     children, outcome = [], dcm("111224", "Failed")
-    if exam.analysed:
-        count, unit = len(_weaker_points(exam)) * optional_marks, Code("[arb'U]", "UCUM", "arbitrary unit")
-        maximum = [sr.number(PROPERTIES, dcm("111072", "Maximum CAD Operating Point"), count, unit)] if count else []
-        children.append(performed(dcm("111063", "Successful Detections"), exam.analysed, *maximum))
-        outcome = dcm("111223", "Partially Succeeded") if exam.not_analysed else dcm("111222", "Succeeded")
-    if exam.not_analysed:
-        children.append(performed(dcm("111025", "Failed Detections"), exam.not_analysed))
+    if successful:
+        children.append(sr.container(INFERRED, dcm("111063", "Successful Detections"), *successful))
+        outcome = dcm("111223", "Partially Succeeded") if failed else dcm("111222", "Succeeded")
+    if failed:
+        children.append(sr.container(INFERRED, dcm("111025", "Failed Detections"), *failed))
     return sr.code(CONTAINS, dcm("111064", "Summary of Detections"), outcome, *children)

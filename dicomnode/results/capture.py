@@ -4,12 +4,12 @@ import highdicom as hd
 import numpy as np
 from pydicom import Dataset
 
+from dicomnode.reading.dicom_view import DicomExam
 from dicomnode.results import instance
-from dicomnode.results.exam import Exam
 from dicomnode.results.pictures import hanging
 
 
-def capture(exam: Exam, sop_uid: str) -> Dataset:
+def capture(exam: DicomExam, sop_uid: str) -> Dataset:
     result = hd.sc.SCImage(
         np.asarray(hanging(exam)),
         "RGB",

@@ -7,11 +7,10 @@ from pydicom import Dataset, uid
 from pydicom.sr.coding import Code
 
 from dicomnode import MANUFACTURER, __version__
-from dicomnode.results.exam import Exam
+from dicomnode.reading.dicom_view import DicomExam, DicomMark
 
 ALGORITHM = "dicomnode soft-tissue lesion detection"
 BREAST = Code("76752008", "SCT", "Breast")
-MASS = Code("129793001", "SCT", "Mammography breast density")  # the standard's term for a mass in one view
 SIDES = {"L": Code("7771000", "SCT", "Left"), "R": Code("24028007", "SCT", "Right")}
 
 
@@ -24,6 +23,15 @@ def series_uid(sop_uid: str) -> uid.UID:
     return uid.generate_uid(entropy_srcs=[sop_uid, "series"])
 
 
+def tracking_uid(mark: DicomMark) -> uid.UID:
+    """The same for every mark of a lesion, and in a later report on the same images."""
+    return uid.generate_uid(entropy_srcs=[each.identity for each in mark.lesion])
+
+
+def content_description(exam: DicomExam) -> str:
+    return f"Searched only for {' and '.join(search.subject for search in exam.searches)}"[:64]
+
+
 def identifiers(sop_uid: str, series_number: int) -> dict[str, Any]:
     return {
         "sop_instance_uid": sop_uid,
@@ -34,7 +42,7 @@ def identifiers(sop_uid: str, series_number: int) -> dict[str, Any]:
     }
 
 
-def equipment(exam: Exam) -> dict[str, Any]:
+def equipment(exam: DicomExam) -> dict[str, Any]:
     return {
         "manufacturer_model_name": MANUFACTURER,
         "software_versions": [__version__, exam.model_version],
@@ -42,7 +50,7 @@ def equipment(exam: Exam) -> dict[str, Any]:
     }
 
 
-def sources(exam: Exam) -> list[Dataset]:
+def sources(exam: DicomExam) -> list[Dataset]:
     """Headers for highdicom, which refuses some legal character sets and names. `finish` puts those back."""
     headers = []
     for view in exam.views:
@@ -55,7 +63,7 @@ def sources(exam: Exam) -> list[Dataset]:
     return headers
 
 
-def finish(result: Dataset, exam: Exam, description: str) -> Dataset:
+def finish(result: Dataset, exam: DicomExam, description: str) -> Dataset:
     """Name the patient and the study exactly as the images do, so that the PACS files the result with them."""
     header = exam.views[0].header
     result.pop("SpecificCharacterSet", None)

@@ -1,18 +1,20 @@
 """Views with their marks drawn, alone or hung together."""
 
 import textwrap
+from collections.abc import Sequence
 from itertools import zip_longest
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from dicomnode.exam import statements
 from dicomnode.findings import Outline
 from dicomnode.imaging.resampling import resize
+from dicomnode.reading.dicom_view import DicomExam, DicomMark, DicomView
 from dicomnode.reading.mammogram import read_mammogram
-from dicomnode.results.exam import Exam, Mark, View
 
 PICTURE_MM = 0.25
-_MARK, _MUSCLE, _WARNING, _TEXT = (255, 190, 0), (90, 200, 140), (255, 110, 100), (230, 230, 230)
+_MUSCLE, _WARNING, _TEXT = (90, 200, 140), (255, 110, 100), (230, 230, 230)
 _FONT = ImageFont.load_default(22)
 _LINE_HEIGHT, _CHARACTER_WIDTH, _PADDING = 28, 11.5, 12
 _SMALLEST_PANEL = (480, 240)
@@ -22,13 +24,12 @@ _ROOM_BESIDE_NIPPLE_MM = 30
 class Picture:
     """A view cut to the breast's depth, with a right breast's chest wall on the right."""
 
-    def __init__(self, view: View) -> None:
-        assert view.findings
+    def __init__(self, view: DicomView) -> None:
         self._view = view
         self._whole_mm = view.geometry.upright_size_mm()
-        on_left = view.findings.chest_wall_on_left
+        on_left = view.anatomy.chest_wall_on_left
         self._mirrored = view.header.ImageLaterality == ("R" if on_left else "L")
-        across = [x for x, _ in view.findings.breast]
+        across = [x for x, _ in view.anatomy.breast]
         room = (0, _ROOM_BESIDE_NIPPLE_MM) if on_left else (-_ROOM_BESIDE_NIPPLE_MM, 0)
         bounds = np.add((min(across), max(across)), room).clip(0, self._whole_mm[0]) / PICTURE_MM
         self._left, self._right = bounds.round().astype(int).tolist()
@@ -46,18 +47,18 @@ class Picture:
         points[:, 0] = self._right - points[:, 0] if self._mirrored else points[:, 0] - self._left
         return [(x, y) for x, y in points.round(1).tolist()]
 
-    def caption_position(self, mark: Mark) -> tuple[float, float]:
+    def caption_position(self, mark: DicomMark) -> tuple[float, float]:
         """The middle of the caption's top edge: under the outline, and inside the picture."""
-        x, y = max(self.place(mark.candidate.outline), key=lambda point: point[1])
+        x, y = max(self.place(mark.finding.outline), key=lambda point: point[1])
         half = _FONT.getlength(mark.caption) / 2 + 8
         return min(max(x, half), self.size[0] - half), min(y + 6, self.size[1] - _LINE_HEIGHT)
 
 
-def overlay(exam: Exam, view: View) -> Image.Image:
+def overlay(exam: DicomExam, view: DicomView) -> Image.Image:
     return _with_statements(_panel(exam, view), exam)
 
 
-def hanging(exam: Exam) -> Image.Image:
+def hanging(exam: DicomExam) -> Image.Image:
     """Right and left back to back, MLO above CC."""
     rows = [[view and _panel(exam, view) for view in row] for row in hanging_rows(exam.views)]
     width = max(panel.width for row in rows for panel in row if panel)
@@ -72,8 +73,8 @@ def hanging(exam: Exam) -> Image.Image:
     return _with_statements(sheet, exam)
 
 
-def hanging_rows(views: list[View]) -> list[tuple[View | None, View | None]]:
-    rows: list[tuple[View | None, View | None]] = []
+def hanging_rows(views: Sequence[DicomView]) -> list[tuple[DicomView | None, DicomView | None]]:
+    rows: list[tuple[DicomView | None, DicomView | None]] = []
     positions = {view.header.ViewPosition for view in views}
     for position in sorted(positions, key=lambda name: (name != "MLO", name != "CC", name)):
         alike = [view for view in views if view.header.ViewPosition == position]
@@ -82,8 +83,8 @@ def hanging_rows(views: list[View]) -> list[tuple[View | None, View | None]]:
     return rows
 
 
-def _panel(exam: Exam, view: View) -> Image.Image:
-    if not view.findings:
+def _panel(exam: DicomExam, view: DicomView) -> Image.Image:
+    if not view.is_analysed:
         panel = Image.new("RGB", _SMALLEST_PANEL)
         lines = "\n".join([f"{view.name}: NOT ANALYSED", *textwrap.wrap(view.reason or "", 38)])
         ImageDraw.Draw(panel).text((_PADDING, _PADDING), lines, _WARNING, _FONT)
@@ -91,30 +92,34 @@ def _panel(exam: Exam, view: View) -> Image.Image:
     picture = Picture(view)
     panel = picture.render().convert("RGB")
     draw = ImageDraw.Draw(panel)
-    if view.findings.muscle:
-        draw.polygon(picture.place(view.findings.muscle), outline=_MUSCLE, width=2)
+    if view.anatomy.muscle:
+        draw.polygon(picture.place(view.anatomy.muscle), outline=_MUSCLE, width=2)
     for mark in exam.marks(view):
-        outline = picture.place(mark.candidate.outline)
-        for colour, width in (("black", 4), (_MARK, 2)):  # the dark edge shows on dense tissue
+        outline = picture.place(mark.finding.outline)
+        for colour, width in (("black", 4), (mark.marking.colour, 2)):  # the dark edge shows on dense tissue
             draw.line([*outline, outline[0]], colour, width, joint="curve")
         at = picture.caption_position(mark)
-        draw.text(at, mark.caption, _MARK, _FONT, anchor="ma", stroke_width=2, stroke_fill="black")
+        draw.text(at, mark.caption, mark.marking.colour, _FONT, anchor="ma", stroke_width=2, stroke_fill="black")
     on_right = view.header.ImageLaterality == "L"
     at = (panel.width - _PADDING if on_right else _PADDING, _PADDING)
     draw.text(at, view.name, _TEXT, _FONT, anchor="ra" if on_right else "la", stroke_width=2, stroke_fill="black")
     return panel
 
 
-def _with_statements(picture: Image.Image, exam: Exam) -> Image.Image:
+def _with_statements(picture: Image.Image, exam: DicomExam) -> Image.Image:
+    """What the exam lacks stands above the picture, and the rest below."""
     width = max(picture.width, _SMALLEST_PANEL[0])
-    lines = [
-        (line, _WARNING if statement.startswith("NOT") else _TEXT)
-        for statement in exam.statements()
-        for line in textwrap.wrap(statement, int((width - 2 * _PADDING) / _CHARACTER_WIDTH))
-    ]
-    sheet = Image.new("RGB", (width, picture.height + len(lines) * _LINE_HEIGHT + 2 * _PADDING))
-    sheet.paste(picture, ((width - picture.width) // 2, 0))
-    draw = ImageDraw.Draw(sheet)
-    for index, (line, colour) in enumerate(lines):
-        draw.text((_PADDING, picture.height + _PADDING + index * _LINE_HEIGHT), line, colour, _FONT)
+    above, below = _text(statements.gaps(exam), _WARNING, width), _text(statements.remarks(exam), _TEXT, width)
+    sheet = Image.new("RGB", (width, above.height + picture.height + below.height))
+    sheet.paste(above)
+    sheet.paste(picture, ((width - picture.width) // 2, above.height))
+    sheet.paste(below, (0, above.height + picture.height))
     return sheet
+
+
+def _text(sentences: list[str], colour: tuple[int, int, int], width: int) -> Image.Image:
+    lines = [line for each in sentences for line in textwrap.wrap(each, int((width - 2 * _PADDING) / _CHARACTER_WIDTH))]
+    block = Image.new("RGB", (width, len(lines) * _LINE_HEIGHT + 2 * _PADDING if lines else 0))
+    for index, line in enumerate(lines):
+        ImageDraw.Draw(block).text((_PADDING, _PADDING + index * _LINE_HEIGHT), line, colour, _FONT)
+    return block

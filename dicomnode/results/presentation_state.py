@@ -8,16 +8,18 @@ import numpy as np
 from pydicom import Dataset, uid
 from pydicom.valuerep import format_number_as_ds
 
+from dicomnode.exam import statements
+from dicomnode.reading.dicom_view import DicomExam, DicomView
 from dicomnode.results import instance
-from dicomnode.results.exam import Exam, View
 from dicomnode.results.instance import dataset
+from dicomnode.results.parts import parts
 
 _LAYER = "CAD"
 _VOI = ("VOILUTSequence", "WindowCenter", "WindowWidth", "VOILUTFunction")
 
 
-def presentation_state(exam: Exam, sop_uid: str, group: int = 0) -> Dataset:
-    now, views = datetime.now(), exam.greyscale_groups()[group]
+def presentation_state(exam: DicomExam, sop_uid: str, group: int = 0) -> Dataset:
+    now, views = datetime.now(), parts("gsps", exam)[group]
     state = hd.SOPClass(
         study_instance_uid=views[0].header.StudyInstanceUID,
         sop_class_uid=uid.GrayscaleSoftcopyPresentationStateStorage,
@@ -27,7 +29,7 @@ def presentation_state(exam: Exam, sop_uid: str, group: int = 0) -> Dataset:
         **instance.equipment(exam),
     )
     state.ContentLabel, state.ContentCreatorName = "CAD_RESEARCH", None
-    state.ContentDescription = "Soft-tissue candidates; calcifications were not searched for"
+    state.ContentDescription = instance.content_description(exam)
     state.PresentationCreationDate, state.PresentationCreationTime = f"{now:%Y%m%d}", f"{now:%H%M%S}"
     series = {view.header.SeriesInstanceUID: None for view in views}
     state.ReferencedSeriesSequence = [
@@ -54,11 +56,11 @@ def presentation_state(exam: Exam, sop_uid: str, group: int = 0) -> Dataset:
     return instance.finish(state, exam, "CAD marks")
 
 
-def _reference(view: View) -> Dataset:
+def _reference(view: DicomView) -> Dataset:
     return instance.reference(view.header.SOPClassUID, view.header.SOPInstanceUID)
 
 
-def _displayed_area(view: View) -> Dataset:
+def _displayed_area(view: DicomView) -> Dataset:
     return dataset(
         ReferencedImageSequence=[_reference(view)],
         DisplayedAreaTopLeftHandCorner=[1, 1],
@@ -68,14 +70,16 @@ def _displayed_area(view: View) -> Dataset:
     )
 
 
-def _annotation(exam: Exam, view: View) -> Dataset:
-    notice = "\r\n".join(line for each in exam.statements() for line in textwrap.wrap(each, 70))
+def _annotation(exam: DicomExam, view: DicomView) -> Dataset:
+    notice = "\r\n".join(line for each in statements.statements(exam) for line in textwrap.wrap(each, 70))
     if len(notice) > 1024:  # the limit of the attribute
-        notice = f"{len(exam.not_analysed)} views were NOT ANALYSED: see the report.\r\n{exam.statements()[-1]}"
+        notice = "\r\n".join(
+            [statements.statements(exam)[0][:200], "See the report for the rest.", statements.notice(exam.searches)]
+        )
     texts = [hd.pr.TextObject(notice, "DISPLAY", bounding_box=(0.02, 0.88, 0.98, 0.99), text_justification="LEFT")]
     graphics = []
     for mark in exam.marks(view):
-        outline = view.geometry.to_stored([*mark.candidate.outline, mark.candidate.outline[0]])
+        outline = view.geometry.to_stored([*mark.finding.outline, mark.finding.outline[0]])
         graphics.append(hd.pr.GraphicObject("POLYLINE", outline, "PIXEL", is_filled=False))
         column, row = outline[np.argmax(outline[:, 1])]
         texts.append(hd.pr.TextObject(mark.caption, "PIXEL", anchor_point=(column, row), anchor_point_visible=False))
@@ -85,7 +89,7 @@ def _annotation(exam: Exam, view: View) -> Dataset:
     return annotation
 
 
-def _copy_greyscale(state: Dataset, views: list[View]) -> None:
+def _copy_greyscale(state: Dataset, views: list[DicomView]) -> None:
     """A viewer ignores the image's own greyscale attributes once a state applies."""
     windows = []
     for view in views:

@@ -1,5 +1,6 @@
 """Content items and the document around them, for both Structured Reports."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -9,13 +10,14 @@ from pydicom import Dataset, uid
 from pydicom.sr.coding import Code
 from pydicom.valuerep import format_number_as_ds
 
+from dicomnode.analyses import analysis
+from dicomnode.reading.dicom_view import DicomExam, DicomMark, DicomView
 from dicomnode.results import instance
-from dicomnode.results.exam import Exam, Mark, View
 from dicomnode.results.instance import dataset
 
 CONTAINS, MODIFIER, CONTEXT, PROPERTIES = "CONTAINS", "HAS CONCEPT MOD", "HAS OBS CONTEXT", "HAS PROPERTIES"
 ACQUISITION, INFERRED, SELECTED = "HAS ACQ CONTEXT", "INFERRED FROM", "SELECTED FROM"
-MILLIMETRE = Code("mm", "UCUM", "millimeter")
+MILLIMETRE = Code(*analysis.MILLIMETRE)
 SUMMARY = Code("111017", "DCM", "CAD Processing and Findings Summary")
 
 
@@ -51,7 +53,7 @@ def number(relationship: str, name: Code, value: float, unit: Code, *children: D
     return item(relationship, "NUM", name, children, MeasuredValueSequence=[measured])
 
 
-def image(relationship: str, view: View, *children: Dataset, name: Code | None = None) -> Dataset:
+def image(relationship: str, view: DicomView, *children: Dataset, name: Code | None = None) -> Dataset:
     referenced = instance.reference(view.header.SOPClassUID, view.header.SOPInstanceUID)
     return item(relationship, "IMAGE", name, children, ReferencedSOPSequence=[referenced])
 
@@ -66,22 +68,22 @@ def language() -> Dataset:
     return code(MODIFIER, dcm("121049", "Language of Content Item and Descendants"), Code("en", "RFC5646", "English"))
 
 
-def algorithm(relationship: str, model_version: str) -> tuple[Dataset, Dataset]:
+def algorithm(relationship: str, model_version: str, name: str = instance.ALGORITHM) -> tuple[Dataset, Dataset]:
     return (
-        text(relationship, dcm("111001", "Algorithm Name"), instance.ALGORITHM),
+        text(relationship, dcm("111001", "Algorithm Name"), name),
         text(relationship, dcm("111003", "Algorithm Version"), instance.algorithm_version(model_version)),
     )
 
 
-def tracking(mark: Mark) -> tuple[Dataset, Dataset]:
+def tracking(mark: DicomMark) -> tuple[Dataset, Dataset]:
     return (
         text(CONTEXT, dcm("112039", "Tracking Identifier"), mark.tracking_id),
-        item(CONTEXT, "UIDREF", dcm("112040", "Tracking Unique Identifier"), UID=mark.tracking_uid),
+        item(CONTEXT, "UIDREF", dcm("112040", "Tracking Unique Identifier"), UID=instance.tracking_uid(mark)),
     )
 
 
-def certainty(relationship: str, mark: Mark) -> Dataset:
-    percent = round(100 * mark.candidate.certainty, 1)
+def certainty(relationship: str, mark: DicomMark) -> Dataset:
+    percent = round(100 * mark.finding.certainty, 1)
     return number(relationship, dcm("111012", "Certainty of Finding"), percent, Code("%", "UCUM", "Percent"))
 
 
@@ -90,7 +92,7 @@ def with_template(root: Dataset, identifier: str) -> Dataset:
     return root
 
 
-def document(exam: Exam, sop_class: uid.UID, sop_uid: str, series_number: int, root: Dataset) -> Dataset:
+def document(exam: DicomExam, sop_class: uid.UID, sop_uid: str, series_number: int, root: Dataset) -> Dataset:
     headers, now = [view.header for view in exam.views], datetime.now()
     study_uid = headers[0].StudyInstanceUID
     report = hd.SOPClass(
@@ -111,8 +113,12 @@ def document(exam: Exam, sop_class: uid.UID, sop_uid: str, series_number: int, r
     report.CurrentRequestedProcedureEvidenceSequence = instance.study_references(
         study_uid, [(each.SeriesInstanceUID, each.SOPClassUID, each.SOPInstanceUID) for each in headers]
     )
-    if exam.predecessors:
+    return report
+
+
+def succeeding(report: Dataset, predecessors: Sequence[str]) -> Dataset:
+    if predecessors:
         report.PredecessorDocumentsSequence = instance.study_references(
-            study_uid, [(instance.series_uid(each.sop_uid), each.sop_class, each.sop_uid) for each in exam.predecessors]
+            report.StudyInstanceUID, [(instance.series_uid(each), report.SOPClassUID, each) for each in predecessors]
         )
     return report

@@ -5,36 +5,42 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.sr.coding import Code
 
+from dicomnode.exam import statements
+from dicomnode.findings import Outline
 from dicomnode.imaging.outlines import fill
+from dicomnode.reading.dicom_view import DicomExam, DicomMark
 from dicomnode.results import instance
-from dicomnode.results.exam import NOTICE, Exam
 
 _ANATOMY = Code("91723000", "SCT", "Anatomical Structure")
 _ABNORMAL = Code("49755003", "SCT", "Morphologically Abnormal Structure")
 _MUSCLE = Code("60005003", "SCT", "Pectoralis major muscle")
-_MASS = Code("4147007", "SCT", "Mass")
 _ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
-_COLOURS = {instance.BREAST: (120, 170, 220), _MUSCLE: (90, 200, 140), _MASS: (255, 190, 0)}
+_COLOURS = {instance.BREAST: (120, 170, 220), _MUSCLE: (90, 200, 140)}
 
 
-def segmentation(exam: Exam, sop_uid: str) -> Dataset:
+def segmentation(exam: DicomExam, sop_uid: str) -> Dataset:
     [view] = exam.views
-    assert view.findings
-    regions = [("Breast", instance.BREAST, view.findings.breast, None)]
-    if view.findings.muscle:
-        regions.append(("Pectoral muscle", _MUSCLE, view.findings.muscle, None))
-    regions += [(mark.label, _MASS, mark.candidate.outline, mark) for mark in exam.marks()]  # type: ignore[misc]
+    regions: list[tuple[str, Code, Outline, DicomMark | None]] = [
+        ("Breast", instance.BREAST, view.anatomy.breast, None)
+    ]
+    if view.anatomy.muscle:
+        regions.append(("Pectoral muscle", _MUSCLE, view.anatomy.muscle, None))
+    regions += [
+        (mark.label, Code(*mark.marking.in_segmentations), mark.finding.outline, mark) for mark in exam.marks(view)
+    ]
     algorithm = hd.AlgorithmIdentificationSequence(
-        instance.ALGORITHM, _ARTIFICIAL_INTELLIGENCE, instance.algorithm_version(view.findings.model_version)
+        instance.ALGORITHM, _ARTIFICIAL_INTELLIGENCE, instance.algorithm_version(view.outcomes["anatomy"].model_version)
     )
     segments = []
     for number, (label, kind, _, mark) in enumerate(regions, 1):
         segment = hd.seg.SegmentDescription(
             number, label, _ABNORMAL if mark else _ANATOMY, kind, "AUTOMATIC", algorithm_identification=algorithm
         )
-        segment.RecommendedDisplayCIELabValue = list(hd.color.CIELabColor.from_rgb(*_COLOURS[kind]).value)
+        segment.RecommendedDisplayCIELabValue = list(
+            hd.color.CIELabColor.from_rgb(*(mark.marking.colour if mark else _COLOURS[kind])).value
+        )
         if mark:
-            segment.SegmentDescription = f"Certainty {mark.percent}, {mark.candidate.long_axis_mm} mm"
+            segment.SegmentDescription = f"Certainty {mark.percent}, {mark.finding.long_axis_mm} mm"
         segments.append(segment)
 
     # highdicom checks and copies every full-size mask several times, so it builds the header around 8 x 8 pixels.
@@ -49,7 +55,7 @@ def segmentation(exam: Exam, sop_uid: str) -> Dataset:
         segments,
         omit_empty_frames=False,
         content_label="CAD_RESEARCH",
-        content_description="Soft-tissue candidates; calcifications were not searched for",
+        content_description=instance.content_description(exam),
         **instance.identifiers(sop_uid, 9001),
         **instance.equipment(exam),
     )
@@ -62,7 +68,7 @@ def segmentation(exam: Exam, sop_uid: str) -> Dataset:
         result.PerFrameFunctionalGroupsSequence[0][lone.tag] = lone
     result.PatientOrientation = view.header.PatientOrientation
     result.SegmentsOverlap = "YES" if len(segments) > 1 else "NO"
-    result.ImageComments = " ".join(filter(None, (NOTICE, view.caveat)))
+    result.ImageComments = " ".join(filter(None, (statements.notice(exam.searches), statements.caveat(view))))
     return instance.finish(result, exam, f"CAD segments {view.name}")
 
 

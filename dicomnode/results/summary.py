@@ -2,53 +2,63 @@
 
 from typing import Any
 
+from pydicom import uid
+
 from dicomnode import __version__
+from dicomnode.exam import statements
 from dicomnode.findings import Outline
-from dicomnode.results.exam import Exam, View
+from dicomnode.reading.dicom_view import DicomExam, DicomMark, DicomView
+from dicomnode.results import instance
 
 
-def summary(exam: Exam) -> dict[str, Any]:
+def summary(exam: DicomExam) -> dict[str, Any]:
     """Points are [column, row] in the stored image, from the top-left corner of its first pixel."""
     return {
         "study_uid": str(exam.views[0].header.StudyInstanceUID),
         "version": __version__,
         "model_version": exam.model_version,
         "operating_point": exam.operating_point,
-        "all_views_analysed": not exam.not_analysed,
-        "statements": exam.statements(),
+        "all_views_analysed": exam.is_searched_whole,
+        "missing_views": exam.missing_views,
+        "statements": statements.statements(exam),
         "images": [_image(exam, view) for view in exam.views],
+        "rejected_images": [_identity(view) | {"reason": view.rejection} for view in exam.rejected],
     }
 
 
-def _image(exam: Exam, view: View) -> dict[str, Any]:
-    def pixels(points: Outline) -> list[list[float]]:
-        return view.geometry.to_stored(points).round(1).tolist()
+def _identity(view: DicomView) -> dict[str, Any]:
+    return {"sop_uid": view.uid, "laterality": view.laterality or None, "view": view.projection or None}
 
-    image: dict[str, Any] = {
-        "sop_uid": str(view.header.SOPInstanceUID),
-        "laterality": view.header.ImageLaterality or None,
-        "view": view.header.ViewPosition or None,
-        "analysed": bool(view.findings),
-    }
-    if not view.findings:
-        return image | {"reason": view.reason, "candidates": None}
-    candidates = [
-        {
-            "label": mark.label,
-            "certainty": round(mark.candidate.certainty, 4),
-            "long_axis_mm": mark.candidate.long_axis_mm,
-            "area_mm2": mark.candidate.area_mm2,
-            "over_muscle": mark.candidate.over_muscle,
-            "tracking_id": mark.tracking_id,
-            "tracking_uid": str(mark.tracking_uid),
-            "centre": pixels([mark.candidate.centre])[0],
-            "outline": pixels(mark.candidate.outline),
-        }
-        for mark in exam.marks(view)
-    ]
+
+def _image(exam: DicomExam, view: DicomView) -> dict[str, Any]:
+    reasons = list(dict.fromkeys(filter(None, (statements.why_not_searched(view, each) for each in exam.searches))))
+    image = _identity(view) | {"analysed": not reasons} | ({"reason": "; ".join(reasons)} if reasons else {})
+    for search in exam.searches:
+        assert search.marking
+        marks = [_mark(mark) for mark in exam.marks(view) if mark.analysis is search]
+        image[search.marking.key] = marks if view.was_searched_by(search.name) else None
+    if not view.is_analysed:
+        return image
     return image | {
         "pixel_spacing_mm": list(view.geometry.stored_spacing),
-        "candidates": candidates,
-        "muscle": view.findings.muscle and pixels(view.findings.muscle),
-        "breast": pixels(view.findings.breast),
+        "muscle": view.anatomy.muscle and _pixels(view, view.anatomy.muscle),
+        "breast": _pixels(view, view.anatomy.breast),
     }
+
+
+def _mark(mark: DicomMark) -> dict[str, Any]:
+    return {
+        "id": str(uid.generate_uid(entropy_srcs=[mark.identity, "finding"])),
+        "label": mark.label,
+        "certainty": round(mark.finding.certainty, 4),
+        **{measure.key: measure.value for measure in mark.analysis.measures(mark.finding)},
+        "over_muscle": mark.finding.over_muscle,
+        "tracking_id": mark.tracking_id,
+        "tracking_uid": str(instance.tracking_uid(mark)),
+        "centre": _pixels(mark.view, [mark.finding.centre])[0],
+        "outline": _pixels(mark.view, mark.finding.outline),
+    }
+
+
+def _pixels(view: DicomView, points: Outline) -> list[list[float]]:
+    return view.geometry.to_stored(points).round(1).tolist()

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from dicomnode.analyses.model_set import ModelSet
 from dicomnode.config import Config, Peer, load_config
 from dicomnode.errors import Unavailable, UserError
-from dicomnode.inference.model_set import ModelSet
 from dicomnode.ledger.database import Ledger
 from dicomnode.ledger.ownership import is_served
 from dicomnode.network import sending, stow_client, transport

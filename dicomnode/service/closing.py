@@ -1,59 +1,31 @@
-"""When a study is complete, and what happens then."""
+"""When a study has all the images that it is going to get."""
 
-import time
 from collections.abc import Iterable
 
-from sqlalchemy.orm import Session
-
-from dicomnode.ledger.actions import withdraw
-from dicomnode.ledger.database import discard, record
+from dicomnode.exam.views import STANDARD_VIEWS
 from dicomnode.ledger.schema import Image, Study
-from dicomnode.network.receiving import Transfer
-from dicomnode.reading.views import STANDARD_VIEWS
-from dicomnode.service.planning import plan
-from dicomnode.twins import TWIN_REASON, views_to_report
+
+_IDLE_TRANSFER_SECONDS = 10  # a router may hold its association open all day
+_SECONDS_FOR_TWINS = 30
 
 
-def why_complete(
-    study: Study, transfers: Iterable[Transfer], quiet_seconds: float, listening_since: float
-) -> str | None:
-    # Time in which the node was down is not quiet: the sender may be waiting to go on.
-    is_quiet = time.time() - max(study.last_image_at, listening_since) >= quiet_seconds
-    carriers = [transfer for transfer in transfers if study.id in transfer.study_ids]
-    present = {(view.laterality, view.view) for view in study.views if view.file and not view.for_processing}
-    if present.issuperset(STANDARD_VIEWS) and not carriers and not study.reported_at:
-        reason = "the four standard views are in"
-    elif study.is_trial and not carriers and not study.is_background:
-        reason = "the upload has ended"
-    # An association that has moved on to other studies may stay open all day.
-    elif is_quiet and all(transfer.latest_study_id != study.id for transfer in carriers):
-        reason = f"no image for {quiet_seconds:g} s"
-    else:
+def why_complete(study: Study, idle_seconds: float, is_carried: bool, quiet_seconds: float) -> str | None:
+    """It has been idle since its last object of any kind, and is carried while a transfer that brought one is open."""
+    if idle_seconds >= quiet_seconds:
+        return f"no image for {quiet_seconds:g} s"
+    if is_carried and idle_seconds < _IDLE_TRANSFER_SECONDS:
         return None
-    arriving = (spool.study_uid() for transfer in transfers for spool in transfer.spools.copy())
-    return None if study.study_uid in arriving else reason
+    if study.is_trial and not study.is_background:
+        return "the upload has ended"
+    usable = [image for image in study.views if image.file and not image.rejection]
+    if idle_seconds < _SECONDS_FOR_TWINS:
+        usable = [image for image in usable if image.kind != "processing"]
+    # Once a whole exam has been reported, late images gather, so that they give one more report and not one each.
+    reported = {image_id for result in study.results if result.holders for image_id in result.image_ids}
+    if _has_standard_views(image for image in study.images if image.id in reported and image.state != "refused"):
+        usable = [image for image in usable if image.id not in reported]
+    return "the four standard views are in" if _has_standard_views(usable) else None
 
 
-def advance(session: Session, study: Study) -> None:
-    """Close a complete study once its analyses have ended, and plan whatever results are due."""
-    if study.state == "closing":
-        views = views_to_report(study.views)
-        for image in study.views:
-            if image.state == "held":
-                image.state, image.reason = ("queued", None) if image in views else ("held", TWIN_REASON)
-        if all(image.state != "queued" for image in study.views):
-            study.state = "closed"
-            study.reported_at = study.reported_at or (time.time() if views else None)
-    plan(study)
-
-
-def reopen(study: Study) -> None:
-    study.state, study.last_image_at = "open", time.time()
-
-
-def replace(session: Session, image: Image, reason: str) -> None:
-    study = image.study
-    record(session, study, "node", "replaced", f"image {image.id}: {reason}")
-    discard(session, image.file)
-    image.state, image.reason, image.file, image.earlier_pixel_digest = "replaced", reason, None, None
-    withdraw(session, study, {image.id})
+def _has_standard_views(images: Iterable[Image]) -> bool:
+    return {(image.laterality, image.view) for image in images}.issuperset(STANDARD_VIEWS)

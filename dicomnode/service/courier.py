@@ -43,7 +43,7 @@ class Courier(threading.Thread):
         while not self.stopping and (peer := self.config().peer(self.title)) and peer.can_receive:
             rings = self.wakeup.rings
             try:
-                if time.monotonic() >= self._resting_until and outbox.next_parcel(self.ledger, self.title):
+                if time.monotonic() >= self._resting_until and outbox.has_parcel(self.ledger, self.title):
                     self._deliver(peer)
                     continue
             except (Unreachable, UserError) as error:
@@ -66,13 +66,18 @@ class Courier(threading.Thread):
     def _store_all(self, link: DicomLink | StowLink, peer: Peer, transaction_uid: str | None) -> list[Parcel]:
         stored = []
         for _ in range(_MOST_OBJECTS_AT_ONCE):
-            if not (parcel := self._await_parcel()) or self.stopping or self.config().peer(self.title) != peer:
+            if not self._await_parcel() or self.stopping or (config := self.config()).peer(self.title) != peer:
                 break
+            if not (parcel := outbox.take_parcel(self.ledger, config, self.title)):
+                continue
             try:
                 answer = link.store(parcel.path)
-            except FileNotFoundError:
-                answer = Answer("refused", "its file is gone from the data folder: analyse the study again")
-            outbox.settle(self.ledger, self.config().node, parcel, answer, transaction_uid)
+            except Unreachable as error:
+                outbox.settle(self.ledger, config.node, parcel, Answer("busy", str(error)), None)
+                raise
+            except Exception as error:  # of this object alone, so the others go on
+                answer = Answer("refused", f"it could not be sent: {where(error)}")
+            outbox.settle(self.ledger, config.node, parcel, answer, transaction_uid)
             self._failures = 0
             if answer.outcome == "stored":
                 stored.append(parcel)
@@ -80,12 +85,12 @@ class Courier(threading.Thread):
                 break
         return stored
 
-    def _await_parcel(self) -> Parcel | None:
+    def _await_parcel(self) -> bool:
         deadline = time.monotonic() + _LINGER_SECONDS
         while True:
             rings = self.wakeup.rings
-            if (parcel := outbox.next_parcel(self.ledger, self.title)) or time.monotonic() >= deadline:
-                return parcel
+            if (is_due := outbox.has_parcel(self.ledger, self.title)) or time.monotonic() >= deadline:
+                return is_due
             self.wakeup.wait(rings, deadline - time.monotonic())
 
     def _on_report(self, report: CommitmentReport) -> None:

@@ -2,14 +2,14 @@
 
 import logging
 import threading
+import time
 
 from sqlalchemy.exc import OperationalError
 
-from dicomnode.config import AnalysisSettings
 from dicomnode.errors import NotAnalysable, Unavailable, UserError
 from dicomnode.ledger.database import Ledger
 from dicomnode.logs import where
-from dicomnode.service.jobs import Job, next_job
+from dicomnode.service.jobs import CurrentConfig, Job, next_job
 from dicomnode.service.wakeup import Wakeup
 from dicomnode.workers import tasks
 from dicomnode.workers.pool import Pool, Worker
@@ -18,18 +18,20 @@ from dicomnode.workers.tasks import WorkerInfo
 
 log = logging.getLogger(__name__)
 _PAUSE_SECONDS = 2.0
+_SET_ASIDE_SECONDS = 5.0
 
 
 class Dispatcher:
     """Jobs are taken in memory only, so whatever was running at a crash is simply still queued."""
 
-    def __init__(self, ledger: Ledger, settings: AnalysisSettings, jobs: Wakeup, deliveries: Wakeup) -> None:
-        self.ledger, self.settings = ledger, settings
-        self._pool = Pool(settings)
+    def __init__(self, ledger: Ledger, config: CurrentConfig, jobs: Wakeup, deliveries: Wakeup) -> None:
+        self.ledger, self.config = ledger, config
+        self._pool = Pool(config().analysis)
         self.workers = self._pool.workers
         self.problem: Exception | None = None  # why the last worker did not start
         self._jobs, self._deliveries = jobs, deliveries
         self._taken: set[Job] = set()
+        self._set_aside_until: dict[Job, float] = {}
         self._taking = threading.Lock()
         self._stopping = threading.Event()
         self._has_tried = threading.Semaphore(0)
@@ -64,8 +66,7 @@ class Dispatcher:
                 else:
                     self._work_or_wait(worker)
             except Exception as error:
-                is_disk = isinstance(error, OSError | OperationalError)
-                log.error("%s: %s", "work waits for the disk" if is_disk else "a job went wrong", where(error))
+                log.error("the queue cannot be read: %s", where(error))
                 self._stopping.wait(_PAUSE_SECONDS)
         worker.stop()
 
@@ -85,27 +86,44 @@ class Dispatcher:
         rings = self._jobs.rings
         if not self._is_well(worker):
             return
-        with self._taking, self.ledger.read() as session:
-            if job := next_job(session, self._taken):
-                self._taken.add(job)
-        if not job:
+        if not (job := self._take_job()):
             self._jobs.wait(rings)
             return
         try:
-            job.run(self.ledger, worker)
-        except NotAnalysable as error:
-            job.fail(self.ledger, str(error), attempts=1)
-        except Unavailable as error:
-            log.warning("an image waits: %s", error)
-        except TaskFailed as error:
-            # If no new worker starts either, the machine was at fault and not the image.
-            if self._start(worker):
-                job.fail(self.ledger, str(error), self.settings.attempts)
+            self._run(job, worker)
+        except Exception as error:
+            log.error("a job is set aside, so that others can go on: %s", where(error))
+            with self._taking:
+                self._set_aside_until[job] = time.monotonic() + _SET_ASIDE_SECONDS
         finally:
             with self._taking:
                 self._taken.discard(job)
         self._jobs.ring()
         self._deliveries.ring()
+
+    def _take_job(self) -> Job | None:
+        with self._taking, self.ledger.read() as session:
+            now = time.monotonic()
+            self._set_aside_until = {job: until for job, until in self._set_aside_until.items() if until > now}
+            if job := next_job(session, {*self._taken, *self._set_aside_until}):
+                self._taken.add(job)
+        return job
+
+    def _run(self, job: Job, worker: Worker) -> None:
+        try:
+            job.run(self.ledger, self.config, worker)
+        except NotAnalysable as error:
+            job.fail(self.ledger, self.config, str(error))
+        except Unavailable as error:
+            log.warning("an image waits: %s", error)
+        except TaskFailed as error:
+            # If no new worker starts either, the machine was at fault and not the image.
+            if self._start(worker):
+                job.fail(self.ledger, self.config, str(error))
+        except (OSError, OperationalError):
+            raise  # a disk that cannot be written is not the job's fault, so it spends no attempt
+        except Exception as error:
+            job.fail(self.ledger, self.config, where(error))
 
     def _is_well(self, worker: Worker) -> bool:
         try:

@@ -1,19 +1,23 @@
-"""Entering a received object in the ledger: as new, as a repeat, or as a correction."""
+"""Entering a received object in the ledger."""
 
 from dataclasses import dataclass
-from datetime import date, datetime
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from dicomnode.config import Config, Peer
+from dicomnode.config import Config
+from dicomnode.exam.patients import is_one_patient
+from dicomnode.exam.views import view_name
+from dicomnode.kinds import ImageState
+from dicomnode.ledger import transitions
 from dicomnode.ledger.database import Ledger, record
 from dicomnode.ledger.queries import search_form
-from dicomnode.ledger.schema import Image, PurgedImage, Study
+from dicomnode.ledger.schema import Image, RejectedImage, Sender, Study
 from dicomnode.reading.description import Description
-from dicomnode.reading.views import view_name
-from dicomnode.service import closing
-from dicomnode.service.planning import plan
+from dicomnode.service import repeats
+from dicomnode.service.exams import choice_of, counted_images, patient_of
+from dicomnode.service.memory import Memory
+from dicomnode.service.planning import advance
 
 _MOST_OBJECTS_LISTED = 500  # of a study; further objects that are no views are accepted without a row
 
@@ -21,139 +25,178 @@ _MOST_OBJECTS_LISTED = 500  # of a study; further objects that are no views are 
 @dataclass(frozen=True)
 class Origin:
     actor: str
-    peer: Peer | None
     is_trial: bool
     is_background: bool = False
 
 
 @dataclass(frozen=True)
 class Filed:
-    study: Study | None
+    study: Study
     keeps_file: bool = False
     refusal: str | None = None
 
 
-def purge_key(ledger: Ledger, image: Image | Description) -> str:
-    return ledger.keyed_digest(image.sop_uid, image.header_digest)
+@dataclass(frozen=True)
+class Filing:
+    """One object, in one transaction."""
 
+    session: Session
+    ledger: Ledger
+    config: Config
+    origin: Origin
+    received: Description
 
-def file_object(
-    session: Session, ledger: Ledger, config: Config, origin: Origin, received: Description, file: str
-) -> Filed:
-    refusal = received.reason if received.is_damaged else None
-    earlier = session.scalars(
-        select(Image)
-        .join(Study)
-        .where(Image.sop_uid == received.sop_uid, Image.state != "replaced", Study.is_trial == origin.is_trial)
-        .order_by(Image.id)
-    ).all()
-    if earlier and (refusal or not received.is_view or _is_repeat(earlier[-1], received)):
-        study = earlier[-1].study
-        record(session, study, origin.actor, "sent again", f"image {earlier[-1].id}")
-        if not refusal and _add_routes(session, study, config, origin):
-            plan(study)
-        return Filed(study, refusal=refusal)
-    purged = None
-    if not earlier and not origin.is_trial:
-        purged = session.get(PurgedImage, purge_key(ledger, received))
-        if purged and purged.encoded_digest == ledger.keyed_digest(received.encoded_digest):
-            record(session, None, origin.actor, "sent again", "an image whose study has been purged")
-            return Filed(None)
+    def file(self, name: str) -> Filed:
+        study, limit = self._study(), self.config.node.max_images_per_study
+        if not self.received.is_view:
+            return self._file_other_object(study)
+        if self.received.is_damaged:
+            return self._turn_away(study, "failed", str(self.received.reason))
+        stored = {image.sop_uid for image in study.views if image.state != "refused"}
+        if len(stored - {self.received.sop_uid}) >= limit:
+            return self._turn_away(study, "refused", f"the study has more than {limit} images")
+        return self._file_view(study, name)
 
-    study = _study_for(session, config, origin, received)
-    reason, state = received.reason, "failed" if refusal else "skipped"
-    if received.is_view and not earlier and len(study.views) >= config.node.max_images_per_study:
-        refusal = reason = f"the study has more than {config.node.max_images_per_study} images"
-        state = "failed"
-        if len(study.views) > config.node.max_images_per_study:  # the report names the first that was refused
-            return Filed(study, refusal=refusal)
-    if not received.is_view and len(study.images) >= _MOST_OBJECTS_LISTED:
+    def refuse(self, reason: str) -> Filed:
+        """For a view that the node could not store."""
+        return self._turn_away(self._study(), "refused", f"the node refused it: {reason}")
+
+    def _file_view(self, study: Study, name: str) -> Filed:
+        received, before = self.received, _make_up(study)
+        repeats.take_from_other_studies(
+            self.session, self.ledger, self.config, study, self.origin.actor, received.sop_uid
+        )
+        earlier = next((image for image in study.views if image.sop_uid == received.sop_uid), None)
+        verdict = repeats.compare(earlier, received, self.ledger.files) if earlier else "new"
+        for image in study.images:  # the latest copy decides, so one that was still in doubt gives way in any case
+            if image.sop_uid == received.sop_uid and (
+                image.is_in_doubt or (image is earlier and verdict == "correction")
+            ):
+                transitions.replace_image(self.session, image, "it was sent again")
+        if earlier and verdict == "repeat":
+            record(self.session, study, self.origin.actor, "sent again", f"image {earlier.id}")
+        elif received.reason:
+            self._add(study, "skipped", received.reason)
+        elif verdict == "in doubt":
+            self._add(study, "queued", None, name, is_in_doubt=True)
+        elif (image := self._add(study, "held", None, name)).kind != "processing" and image in counted_images(study):
+            transitions.queue_image(image)
+        self._note_sender(study)
+        self._follow_up(study, before)
+        return Filed(study, keeps_file=verdict != "repeat" and not received.reason)
+
+    def _turn_away(self, study: Study, state: ImageState, reason: str) -> Filed:
+        """The reports name it, unless the node has or had a sound copy."""
+        sop_uid, before = self.received.sop_uid, _make_up(study)
+        is_known = any(image.sop_uid == sop_uid for image in study.views)
+        has_room = len(study.views) <= self.config.node.max_images_per_study
+        if has_room and not is_known and not Memory(self.session, self.ledger, study).knows(sop_uid):
+            self._add(study, state, reason)
+            self._note_sender(study)
+            self._follow_up(study, before)
+        return Filed(study, refusal=reason)
+
+    def _file_other_object(self, study: Study) -> Filed:
+        is_listed = any(image.sop_uid == self.received.sop_uid for image in study.images)
+        if not is_listed and len(study.images) < _MOST_OBJECTS_LISTED:
+            self._add(study, "skipped", self.received.reason)
+        if self.received.rejections:
+            self._reject(study)
         return Filed(study)
 
-    # The same header with other bytes may be the same pixels in another encoding. Only decoding tells.
-    earlier_pixels = purged.pixel_digest if purged else None
-    for image in earlier:
-        if image.state == "analysed" and image.header_digest == received.header_digest and not reason:
-            earlier_pixels = image.pixel_digest
-        else:
-            closing.replace(session, image, "it was sent again with other pixels or a corrected header")
-            closing.reopen(image.study)  # another patient's study may have been waiting for this image
-    if not reason:
-        state = "held" if received.for_processing and not earlier_pixels else "queued"
-    image = Image(
-        sop_uid=received.sop_uid,
-        is_view=received.is_view,
-        laterality=received.laterality,
-        view=received.view,
-        for_processing=received.for_processing,
-        exposures=received.exposures,
-        header=received.header,
-        header_digest=received.header_digest,
-        encoded_digest=received.encoded_digest,
-        earlier_pixel_digest=earlier_pixels,
-        file=None if reason else file,
-        state=state,
-        reason=reason,
-    )
-    study.images.append(image)
-    if received.is_view:
-        closing.reopen(study)
-        _add_routes(session, study, config, origin)
-    session.flush()
-    what = view_name(image.laterality, image.view) if image.is_view else "object"
-    record(
-        session, study, origin.actor, "sent", f"image {image.id}, {what}" + (f", {state}: {reason}" if reason else "")
-    )
-    return Filed(study, keeps_file=not reason, refusal=refusal)
+    def _reject(self, study: Study) -> None:
+        rejections = self.received.rejections
+        for sop_uid, reason in rejections.items():
+            self.session.merge(RejectedImage(key=self._rejection_key(study, sop_uid), reason=reason))
+        for each in self._studies_with_this_uid():
+            before = _make_up(each)
+            for image in each.images:
+                if image.sop_uid in rejections and not image.rejection:
+                    image.rejection = rejections[image.sop_uid]
+                    record(self.session, each, self.origin.actor, "rejected", f"image {image.id}: {image.rejection}")
+            self._follow_up(each, before)
 
+    def _rejection_key(self, study: Study, sop_uid: str) -> str:
+        """A note in a trial must not reach the live study, nor a later trial."""
+        return self.ledger.keyed_digest(study.id if study.is_trial else study.study_uid, sop_uid)
 
-def _is_repeat(earlier: Image, received: Description) -> bool:
-    same_pixels = earlier.encoded_digest == received.encoded_digest or earlier.state == "skipped"
-    was_refused = earlier.state == "failed" and not earlier.file
-    return earlier.header_digest == received.header_digest and same_pixels and not was_refused
+    def _follow_up(self, study: Study, before: tuple[list[int], ...]) -> None:
+        """Only a change to what the reports would list opens the study again."""
+        if _make_up(study) != before:
+            transitions.open_study(study)
+        advance(self.session, self.ledger, self.config, study)
 
-
-def _study_for(session: Session, config: Config, origin: Origin, received: Description) -> Study:
-    identity = {"study_uid": received.study_uid, "patient_key": received.patient_key, "is_trial": origin.is_trial}
-    if not (study := session.scalar(select(Study).filter_by(**identity))):
-        study = Study(
-            **identity,
-            is_background=origin.is_background,
-            sender=origin.actor,
-            patient_id=received.patient_id,
-            patient_name=received.patient_name,
-            search_name=search_form(received.patient_name),
-            accession=received.accession,
-            study_date=received.study_date,
-            operating_point=config.analysis.operating_point,
-            routes={},
-            state="closed",
+    def _add(
+        self, study: Study, state: ImageState, reason: str | None, file: str | None = None, is_in_doubt: bool = False
+    ) -> Image:
+        received = self.received
+        rejected = self.session.get(RejectedImage, self._rejection_key(study, received.sop_uid))
+        image = Image(
+            sop_uid=received.sop_uid,
+            is_view=received.is_view,
+            laterality=received.laterality,
+            view=received.view,
+            kind=received.kind,
+            exposures=received.exposures,
+            header=received.header,
+            header_digest=received.header_digest,
+            details_digest=received.details_digest,
+            is_in_doubt=is_in_doubt,
+            file=file,
+            reason=reason,
+            rejection=rejected and rejected.reason,
         )
-        session.add(study)
-        session.flush()
-    if received.is_view:
-        study.accession, study.study_date = received.accession, received.study_date
-        study.is_background &= origin.is_background
-    return study
+        transitions.add_image(self.session, study, image, state)
+        if image.is_view:
+            study.accession, study.study_date = received.accession, received.study_date
+        what = view_name(image.laterality, image.view) if image.is_view else "object"
+        detail = f"image {image.id}, {what}" + (f", {state}: {reason}" if reason else "")
+        record(self.session, study, self.origin.actor, "sent", detail)
+        return image
+
+    def _note_sender(self, study: Study) -> None:
+        study.is_background &= self.origin.is_background
+        if study.is_trial:
+            return
+        if not (sender := next((each for each in study.senders if each.title == self.origin.actor), None)):
+            study.senders.append(sender := Sender(title=self.origin.actor, was_pulled=False, is_served=False))
+        sender.is_waiting = True
+        sender.was_pulled |= self.origin.is_background
+
+    def _studies_with_this_uid(self) -> list[Study]:
+        alike = select(Study).filter_by(study_uid=self.received.study_uid, is_trial=self.origin.is_trial)
+        return list(self.session.scalars(alike.order_by(Study.id)))
+
+    def _study(self) -> Study:
+        """The patient's part of the study. It keeps the fullest form of the name, to compare later ones with."""
+        patient = self.received.patient
+        study = next(
+            (each for each in self._studies_with_this_uid() if is_one_patient(patient_of(each), patient)), None
+        )
+        if study:
+            study.issuer, study.patient_name = (
+                study.issuer or patient.issuer,
+                max(study.patient_name, patient.name, key=len),
+            )
+            study.search_name = search_form(study.patient_name)
+            return study
+        study = Study(
+            study_uid=self.received.study_uid,
+            is_trial=self.origin.is_trial,
+            is_background=self.origin.is_background,
+            sender=self.origin.actor,
+            patient_id=patient.id,
+            issuer=patient.issuer,
+            patient_name=patient.name,
+            search_name=search_form(patient.name),
+            accession=self.received.accession,
+            study_date=self.received.study_date,
+            operating_point=self.config.analysis.operating_point,
+        )
+        transitions.add_study(self.session, study)
+        return study
 
 
-def _add_routes(session: Session, study: Study, config: Config, origin: Origin) -> bool:
-    """Whether any peer is now owed more than before."""
-    if origin.is_trial or not origin.peer:
-        return False
-    routes = dict(study.routes)
-    for destination in config.destinations(origin.peer):
-        kinds = destination.kinds_from(origin.peer)
-        limits = [peer.max_study_age_days for peer in (origin.peer, destination) if peer.max_study_age_days is not None]
-        if limits and _age_days(study) > min(limits) and not origin.is_background:
-            kinds = []
-            if destination.ae_title not in routes:
-                record(session, study, "node", "withheld", f"results for {destination.ae_title}: the study is too old")
-        routes[destination.ae_title] = list(dict.fromkeys([*routes.get(destination.ae_title, []), *kinds]))
-    changed, study.routes = routes != study.routes, routes
-    return changed
-
-
-def _age_days(study: Study) -> int:
-    """A study with no date counts as today's."""
-    return (date.today() - datetime.strptime(study.study_date, "%Y%m%d").date()).days if study.study_date else 0
+def _make_up(study: Study) -> tuple[list[int], ...]:
+    choice = choice_of(study)
+    return tuple([view.image_id for view in views] for views in (choice.counted, choice.rejected))

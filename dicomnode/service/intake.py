@@ -3,9 +3,11 @@
 import logging
 import os
 import shutil
+import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import select
@@ -14,13 +16,16 @@ from sqlalchemy.orm import Session
 
 from dicomnode.config import Config, Peer
 from dicomnode.errors import NotAnalysable
+from dicomnode.ledger import transitions
 from dicomnode.ledger.database import Ledger, new_file_name, peer_status, record
 from dicomnode.ledger.schema import Pull, Study
 from dicomnode.logs import where
 from dicomnode.network.receiving import CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS, Receipt, Spool, Transfer
-from dicomnode.reading.description import describe
+from dicomnode.reading.description import Description, describe
 from dicomnode.service import closing
-from dicomnode.service.filing import Origin, file_object
+from dicomnode.service.chores import carrying_on
+from dicomnode.service.filing import Filed, Filing, Origin
+from dicomnode.service.planning import advance
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +34,10 @@ class Intake:
     def __init__(self, ledger: Ledger, config: Callable[[], Config], wake: Callable[[], None]) -> None:
         self.ledger, self.config, self.wake = ledger, config, wake
         self._transfers: set[Transfer] = set()
-        self._listening_since = time.time()
+        # Time in which the node was down is not quiet: the sender may be waiting to go on.
+        self._listening_since = time.monotonic()
+        self._last_object_at: dict[str, float] = {}  # by study UID
+        self._noting = threading.Lock()
         self._syncing = ThreadPoolExecutor(config().node.max_associations, "fsync")
 
     def free_mb(self) -> int:
@@ -63,7 +71,9 @@ class Intake:
             receipt = Receipt(OUT_OF_RESOURCES, "cannot write to disk")
         finally:
             spool.close(keep)
-            transfer.spools.discard(spool)
+        if receipt.status == OUT_OF_RESOURCES:
+            self._file_refusal(transfer, spool, fetched_by, receipt.comment)
+        transfer.spools.discard(spool)
         if receipt.status:
             self._note_refusal(transfer, receipt)
         self.wake()
@@ -72,30 +82,44 @@ class Intake:
     def end(self, transfer: Transfer) -> None:
         self._transfers.discard(transfer)
         for spool in transfer.spools.copy():
+            self._note_activity(spool.study_uid())
             spool.close()
-        try:
+        with carrying_on("closing studies"):
             self.close_complete_studies(transfer.study_ids)
-        except OperationalError as error:  # the scheduler tries again
-            log.error("cannot close a study: %s", where(error))
 
     def close_complete_studies(self, study_ids: Iterable[int] | None = None) -> None:
+        studies = select(Study).filter_by(state="open")
         if study_ids is None:
-            with self.ledger.read() as session:
-                studies = session.scalars(select(Study).where(Study.state == "open"))
-                study_ids = [study.id for study in studies if self._why_complete(study)]
-        for study_id in study_ids:
-            with self.ledger.write() as session:
+            self._forget_quiet_studies()
+        else:
+            studies = studies.where(Study.id.in_(study_ids))
+        with self.ledger.read() as session:
+            complete = [study.id for study in session.scalars(studies) if self._why_complete(study)]
+        for study_id in complete:
+            with carrying_on(f"closing study {study_id}"), self.ledger.write() as session:
                 study = session.get(Study, study_id)
                 if study and study.state == "open" and (reason := self._why_complete(study)):
-                    study.state = "closing"
+                    transitions.begin_closing(study)
                     record(session, study, "node", "closed", f"the study: {reason}")
-                    closing.advance(session, study)
+                    advance(session, self.ledger, self.config(), study)
             self.wake()
 
     def _why_complete(self, study: Study) -> str | None:
-        return closing.why_complete(
-            study, self._transfers.copy(), self.config().node.quiet_seconds, self._listening_since
-        )
+        transfers = self._transfers.copy()
+        arriving = [spool for transfer in transfers for spool in transfer.spools.copy()]
+        idle_seconds = time.monotonic() - self._last_object_at.get(study.study_uid, self._listening_since)
+        is_carried = any(study.id in transfer.study_ids for transfer in transfers)
+        reason = closing.why_complete(study, idle_seconds, is_carried, self.config().node.quiet_seconds)
+        return None if reason and any(spool.study_uid() == study.study_uid for spool in arriving) else reason
+
+    def _note_activity(self, study_uid: str) -> None:
+        with self._noting:
+            self._last_object_at[study_uid] = time.monotonic()
+
+    def _forget_quiet_studies(self) -> None:
+        with self._noting:
+            cutoff = time.monotonic() - self.config().node.quiet_seconds
+            self._last_object_at = {uid: at for uid, at in self._last_object_at.items() if at > cutoff}
 
     def _store(self, transfer: Transfer, spool: Spool, fetched_by: str | None) -> tuple[Receipt, bool]:
         if not spool.size:
@@ -105,6 +129,7 @@ class Intake:
         try:
             received = describe(spool.path)
         except NotAnalysable as error:
+            self._note_activity(spool.study_uid())
             if synced:
                 return Receipt(CANNOT_UNDERSTAND, str(error)), False
             with self.ledger.write() as session:
@@ -115,26 +140,39 @@ class Intake:
                 synced.result()
         if not synced and not received.reason:
             _sync(spool)
-        with self.ledger.write() as session:
-            origin = self._origin(session, transfer, received.study_uid, fetched_by)
-            filed = file_object(session, self.ledger, self.config(), origin, received, spool.path.name)
-            if filed.study:
-                transfer.study_ids.add(filed.study.id)
-                transfer.latest_study_id = filed.study.id
-            if transfer.peer:
-                peer_status(session, transfer.actor).received_at = time.time()
+        filed = self._file(transfer, received, fetched_by, lambda filing: filing.file(spool.path.name))
         status = CANNOT_UNDERSTAND if filed.refusal else SUCCESS
         return Receipt(status, filed.refusal or "", received.sop_class, received.sop_uid), filed.keeps_file
 
+    def _file_refusal(self, transfer: Transfer, spool: Spool, fetched_by: str | None, reason: str) -> None:
+        """If the ledger cannot take even this, the reports still say which standard views are missing."""
+        with suppress(NotAnalysable, OSError, OperationalError):
+            received = describe(spool.head())
+            self._note_activity(received.study_uid)
+            if received.is_view:
+                self._file(transfer, received, fetched_by, lambda filing: filing.refuse(reason))
+
+    def _file(
+        self, transfer: Transfer, received: Description, fetched_by: str | None, enter: Callable[[Filing], Filed]
+    ) -> Filed:
+        with self.ledger.write() as session:
+            origin = self._origin(session, transfer, received.study_uid, fetched_by)
+            filed = enter(Filing(session, self.ledger, self.config(), origin, received))
+            transfer.study_ids.add(filed.study.id)
+            self._note_activity(received.study_uid)
+            if transfer.peer:
+                peer_status(session, transfer.actor).received_at = time.time()
+        return filed
+
     def _origin(self, session: Session, transfer: Transfer, study_uid: str, fetched_by: str | None) -> Origin:
         if not transfer.peer:
-            return Origin(transfer.actor, None, is_trial=True)
+            return Origin(transfer.actor, is_trial=True)
         # Not every archive names who asked for a C-MOVE, so what arrives while it runs counts as pulled too.
         pulls = select(Pull).filter_by(study_uid=study_uid).order_by(Pull.id.desc())
         is_ours = (fetched_by or "").strip() == self.config().node.ae_title
         if pull := session.scalar(pulls if is_ours else pulls.filter_by(state="fetching", peer=transfer.actor)):
-            return Origin(transfer.actor, transfer.peer, is_trial=not pull.send_results, is_background=True)
-        return Origin(transfer.actor, transfer.peer, is_trial=False)
+            return Origin(transfer.actor, is_trial=not pull.send_results, is_background=True)
+        return Origin(transfer.actor, is_trial=False)
 
     def _note_refusal(self, transfer: Transfer, receipt: Receipt) -> None:
         log.warning("refused an object from %s: %s", transfer.actor, receipt.comment)

@@ -1,58 +1,60 @@
 """The two jobs of a worker: analysing an image, and building a result."""
 
-import time
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
-from dicomnode.kinds import SOP_CLASSES
+from dicomnode.config import Config
+from dicomnode.errors import NotAnalysable
+from dicomnode.ledger import transitions
 from dicomnode.ledger.database import Ledger, discard, record
+from dicomnode.ledger.digests import seal_of
 from dicomnode.ledger.schema import Image, Result, Study
-from dicomnode.results.exam import Predecessor
-from dicomnode.service import closing
+from dicomnode.service.exams import exam_of
 from dicomnode.service.intake import sync_folder
-from dicomnode.service.planning import exam_of
+from dicomnode.service.planning import advance
 from dicomnode.workers import tasks
 from dicomnode.workers.pool import Worker
+
+CurrentConfig = Callable[[], Config]
 
 
 @dataclass(frozen=True)
 class AnalysisJob:
     id: int
 
-    def run(self, ledger: Ledger, worker: Worker) -> None:
+    def run(self, ledger: Ledger, config: CurrentConfig, worker: Worker) -> None:
         with ledger.read() as session:
             if not (image := self._image(session)):
                 return
             path = ledger.files / str(image.file)
-        analysis = worker.run(tasks.analyse, path)
+        try:
+            analysed = worker.run(tasks.analyse, path)
+        except NotAnalysable as error:
+            self.fail(ledger, config, str(error), is_final=True)
+            return
         with ledger.write() as session:
             if not (image := self._image(session)):
                 return
-            study, digest = image.study, ledger.keyed_digest(analysis.pixel_digest)
-            if digest == image.earlier_pixel_digest:
-                discard(session, image.file)
-                study.images.remove(image)
-                record(session, study, "node", "dropped", f"image {image.id}: the same pixels in another encoding")
-            else:
-                _replace_earlier(session, image)
-                image.state, image.reason, image.pixel_digest = "analysed", None, digest
-                image.findings = analysis.findings.model_dump_json()
+            study, digest = image.study, ledger.keyed_digest(analysed.pixel_digest)
+            if not _proves_a_repeat(session, image, digest):
+                transitions.finish_image(image, analysed.outcomes, digest)
                 record(session, study, "node", "analysed", f"image {image.id}")
-            closing.advance(session, study)
+            advance(session, ledger, config(), study)
 
-    def fail(self, ledger: Ledger, reason: str, attempts: int) -> None:
+    def fail(self, ledger: Ledger, config: CurrentConfig, reason: str, is_final: bool = False) -> None:
         with ledger.write() as session:
             if not (image := self._image(session)):
                 return
+            study = image.study
             image.attempts += 1
-            record(session, image.study, "node", "failed", f"image {image.id}, attempt {image.attempts}: {reason}")
-            if image.attempts >= attempts:
-                _replace_earlier(session, image)
-                image.state, image.reason = "failed", f"the analysis failed: {reason}"
-                closing.advance(session, image.study)
+            record(session, study, "node", "failed", f"image {image.id}, attempt {image.attempts}: {reason}")
+            if is_final or image.attempts >= config().analysis.attempts:
+                if not _proves_a_repeat(session, image, None):
+                    transitions.fail_image(image, f"the analysis failed: {reason}")
+                advance(session, ledger, config(), study)
 
     def _image(self, session: Session) -> Image | None:
         """None if it was replaced or deleted meanwhile."""
@@ -64,35 +66,33 @@ class AnalysisJob:
 class ResultJob:
     id: int
 
-    def run(self, ledger: Ledger, worker: Worker) -> None:
+    def run(self, ledger: Ledger, config: CurrentConfig, worker: Worker) -> None:
         with ledger.read() as session:
-            if not (result := self._result(session)):
+            if not (result := self._result(session)) or result.study.state != "closed":
                 return
-            images = [session.get_one(Image, image_id) for image_id in result.image_ids]
-            exam = exam_of(result.study, images, ledger.files, worker.info.model_version if worker.info else "none")
-            if result.predecessor_uid:
-                exam.predecessors = [Predecessor(SOP_CLASSES[result.kind], result.predecessor_uid)]
-            path: Path = ledger.files / result.file
-            arguments = (result.kind, exam, result.sop_uid, result.part, path)
+            exam = exam_of(result.study, ledger.files, worker.info.model_version if worker.info else "none")
+            if result.kind == "seg":
+                exam = replace(exam, views=[view for view in exam.views if view.image_id in result.image_ids])
+            path = ledger.files / result.file
+            arguments = (result.kind, exam, result.sop_uid, result.part, path, result.predecessors)
         worker.run(tasks.write_result, *arguments)
         sync_folder(ledger.files)
         with ledger.write() as session:
-            if result := self._result(session):
-                result.state = "written"
-            else:
+            if not (result := self._result(session)):
                 discard(session, path.name)
+            elif seal := seal_of(path):
+                transitions.finish_result(result, seal)
+            else:
+                raise NotAnalysable("its file cannot be read back")
 
-    def fail(self, ledger: Ledger, reason: str, attempts: int) -> None:
+    def fail(self, ledger: Ledger, config: CurrentConfig, reason: str) -> None:
         with ledger.write() as session:
             if not (result := self._result(session)):
                 return
             result.attempts += 1
             record(session, result.study, "node", "failed", f"to build {result.kind}: {reason}")
-            if result.attempts >= attempts:
-                result.state = "failed"
-                for delivery in result.deliveries:
-                    delivery.state, delivery.ended_at = "undeliverable", time.time()
-                    delivery.error = f"it could not be built: {reason}"
+            if result.attempts >= config().analysis.attempts:
+                transitions.fail_result(session, result, reason)
 
     def _result(self, session: Session) -> Result | None:
         result = session.get(Result, self.id)
@@ -102,22 +102,35 @@ class ResultJob:
 Job = AnalysisJob | ResultJob
 
 
-def next_job(session: Session, taken: set[Job]) -> Job | None:
+def next_job(session: Session, passed_over: Collection[Job]) -> Job | None:
     """Live studies before pulled ones, and results before images, so that studies leave in the order they came."""
+    results = select(Result.id).join(Study).where(Result.state == "pending", Study.state == "closed")
+    queues: list[tuple[type[Job], Select[int]]] = [
+        (ResultJob, results.order_by(Result.id)),
+        (AnalysisJob, select(Image.id).join(Study).where(Image.state == "queued").order_by(Image.id)),
+    ]
     for is_background in (False, True):
-        queues: list[tuple[type[Job], Select[int]]] = [
-            (ResultJob, select(Result.id).join(Study).where(Result.state == "pending").order_by(Result.id)),
-            (AnalysisJob, select(Image.id).join(Study).where(Image.state == "queued").order_by(Image.id)),
-        ]
         for job_type, queue in queues:
-            for row_id in session.scalars(queue.where(Study.is_background == is_background).limit(len(taken) + 1)):
-                if job_type(row_id) not in taken:
+            for row_id in session.scalars(
+                queue.where(Study.is_background == is_background).limit(len(passed_over) + 1)
+            ):
+                if job_type(row_id) not in passed_over:
                     return job_type(row_id)
     return None
 
 
-def _replace_earlier(session: Session, image: Image) -> None:
-    image.earlier_pixel_digest = None
-    for other in image.study.views:
-        if other.sop_uid == image.sop_uid and other is not image:
-            closing.replace(session, other, "it was sent again with other pixels")
+def _proves_a_repeat(session: Session, image: Image, pixel_digest: str | None) -> bool:
+    """Settles an image that was in doubt. Of two that are the same, the earlier row stays, with the newer file."""
+    if not image.is_in_doubt:
+        return False
+    study = image.study
+    [earlier] = (each for each in study.views if each.sop_uid == image.sop_uid)
+    if earlier.pixel_digest != pixel_digest or earlier.state == "queued":
+        transitions.replace_image(session, earlier, "it was sent again with other pixels")
+        transitions.open_study(study)
+        return False
+    discard(session, earlier.file)
+    earlier.file = image.file
+    study.images.remove(image)
+    record(session, study, "node", "dropped", f"image {image.id}: the same pixels in another encoding")
+    return True

@@ -6,17 +6,15 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from apscheduler.schedulers.background import BackgroundScheduler
-
-from dicomnode.config import Config, load_config
-from dicomnode.errors import UserError
-from dicomnode.inference.model_set import ModelSet
+from dicomnode.analyses.model_set import ModelSet
+from dicomnode.config import Config
 from dicomnode.ledger.database import Ledger
 from dicomnode.ledger.ownership import own
 from dicomnode.ledger.schema import Fact
-from dicomnode.logs import where
 from dicomnode.network.listener import Listener
 from dicomnode.service import outbox, retention
+from dicomnode.service.chores import recurring
+from dicomnode.service.config_file import ConfigFile
 from dicomnode.service.courier import Courier
 from dicomnode.service.dispatcher import Dispatcher
 from dicomnode.service.intake import Intake
@@ -30,8 +28,8 @@ _SECONDS_TO_FINISH_SENDING = 3.0
 class Node:
     def __init__(self, config_path: Path) -> None:
         self.config_path = config_path
-        self._config_stamp = self._stamp()
-        self.config = load_config(config_path)
+        self._config = ConfigFile(config_path).current
+        self._applied: Config | None = None
         self._reloading = threading.Lock()
         self._couriers: dict[str, Courier] = {}
         self._jobs, self._deliveries = Wakeup(), Wakeup()
@@ -48,6 +46,10 @@ class Node:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
+    @property
+    def config(self) -> Config:
+        return self._config()
+
     def why_not_ready(self) -> str | None:
         if not self.dispatcher.ready:
             return f"no worker is running: {self.dispatcher.problem or 'they are starting'}"
@@ -59,14 +61,16 @@ class Node:
         for courier in list(self._couriers.values()):
             courier.try_now()
 
-    def reload_peers(self) -> None:
+    def apply_peers(self) -> None:
+        """Bring the deliveries and the couriers into line with the config file."""
         with self._reloading:
-            self._config_stamp = self._stamp()
-            peers = load_config(self.config_path).peers
-            if any(peer.tls for peer in peers) and not self.config.tls:
-                raise UserError("a new [tls] section needs a restart")
-            self.config = self.config.model_copy(update={"peers": peers})
-            self._start_couriers()
+            if (config := self.config) is not self._applied:
+                outbox.follow_peers(self.ledger, config)
+                if self._applied:
+                    log.info("applied the peers in %s; other settings need a restart", self.config_path)
+                self._applied = config
+                self.wake()
+            self._start_missing_couriers()
 
     def _start(self, cleanup: ExitStack) -> None:
         ModelSet.read(self.config.analysis.models)
@@ -76,24 +80,24 @@ class Node:
         self._publish({"not ready": "it is starting"})
         retention.remove_orphans(self.ledger)
 
-        self.dispatcher = Dispatcher(self.ledger, self.config.analysis, self._jobs, self._deliveries)
+        self.dispatcher = Dispatcher(self.ledger, self._config, self._jobs, self._deliveries)
         cleanup.callback(self._stop_couriers)
         cleanup.callback(self.dispatcher.stop)
         self.dispatcher.start()
-        self.intake = Intake(self.ledger, self._config, self._jobs.ring)
+        self.intake = Intake(self.ledger, self._config, self._ring)
         self.listener = Listener(
             self._config, self.intake, lambda report: outbox.apply_commitment(self.ledger, self.config.node, report)
         )
         cleanup.callback(self.listener.stop)
         self.listener.start()
-        self._start_couriers()
+        outbox.resume(self.ledger, self.config.node)
+        self.apply_peers()
         puller = Puller(self.ledger, self._config, self.intake)
         cleanup.callback(puller.stopping.set)
         puller.start()
         self._publish_readiness()
 
         node = self.config.node
-        scheduler = BackgroundScheduler(timezone="UTC", job_defaults={"misfire_grace_time": None, "coalesce": True})
         housekeeping_seconds = max(min(60, node.keep_days * outbox.DAY, node.undeliverable_after_days * outbox.DAY), 1)
         chores: list[tuple[Callable[[], None], float]] = [
             (self.intake.close_complete_studies, max(min(node.quiet_seconds / 4, 1), 0.1)),
@@ -103,17 +107,11 @@ class Node:
             (self._keep_house, housekeeping_seconds),
         ]
         for chore, seconds in chores:
-            scheduler.add_job(_logging_errors, "interval", [chore], seconds=seconds)
-        scheduler.start()
-        cleanup.callback(scheduler.shutdown, wait=False)
+            cleanup.enter_context(recurring(chore, seconds))
 
-    def _config(self) -> Config:
-        return self.config
-
-    def _start_couriers(self) -> None:
-        outbox.restart_deliveries(self.ledger, self.config.peers)
-        self._start_missing_couriers()
-        self.wake()
+    def _ring(self) -> None:
+        self._jobs.ring()
+        self._deliveries.ring()
 
     def _start_missing_couriers(self) -> None:
         self._couriers = {title: courier for title, courier in self._couriers.items() if courier.is_alive()}
@@ -129,20 +127,10 @@ class Node:
         for courier in self._couriers.values():
             courier.join(_SECONDS_TO_FINISH_SENDING / len(self._couriers))
 
-    def _stamp(self) -> int | None:
-        return self.config_path.stat().st_mtime_ns if self.config_path.exists() else None
-
     def _notice_changes(self) -> None:
-        with self._reloading:
-            self._start_missing_couriers()
+        self.apply_peers()
         if self.ledger.take_nudge():
             self.wake()
-        if self._stamp() != self._config_stamp:
-            try:
-                self.reload_peers()
-                log.info("applied the peers in %s; other settings need a restart", self.config_path)
-            except UserError as error:
-                log.error("keeping the peers as they were: %s", error)
 
     def _keep_house(self) -> None:
         outbox.refuse_for_removed_peers(self.ledger, self.config)
@@ -162,10 +150,3 @@ class Node:
                 for name, value in facts.items():
                     session.merge(Fact(name=name, value=value))
             self._published = facts
-
-
-def _logging_errors(chore: Callable[[], None]) -> None:
-    try:
-        chore()
-    except Exception as error:
-        log.error("%s failed, and will run again: %s", chore.__name__.strip("_"), where(error))

@@ -1,20 +1,23 @@
-"""The state of each delivery."""
+"""Which object goes to a peer next, and what the peer's answer means for it."""
 
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import select
+from sqlalchemy import Select, select, update
 from sqlalchemy.orm import Session
 
-from dicomnode.config import Config, NodeSettings, Peer
+from dicomnode.config import Config, NodeSettings
 from dicomnode.kinds import SOP_CLASSES
-from dicomnode.ledger.actions import outdated
+from dicomnode.ledger import transitions
 from dicomnode.ledger.database import Ledger, peer_status, record
-from dicomnode.ledger.schema import OWED, Delivery, Image, Result
+from dicomnode.ledger.digests import seal_of
+from dicomnode.ledger.schema import OWED, Delivery, Image, Result, Sender, Study
 from dicomnode.network.commitment import CommitmentReport
 from dicomnode.network.sending import Answer
+from dicomnode.service.chores import carrying_on
+from dicomnode.service.planning import advance, serve_again
+from dicomnode.service.routing import is_excluded
 
 DAY = 86_400
 _COMMITMENT_TIMEOUTS = 10  # how many times timeout_seconds an archive has to report
@@ -32,45 +35,54 @@ def back_off(failures: int, node: NodeSettings) -> float:
     return min(2.0 ** min(failures - 1, 20), node.longest_retry_seconds)
 
 
-def next_parcel(ledger: Ledger, peer: str) -> Parcel | None:
-    """One at a time, so that a result which was cancelled a moment ago stays here."""
-    in_doubt = select(Image.study_id).where(Image.state == "queued", Image.earlier_pixel_digest.is_not(None))
-    due = (
-        select(Delivery.id, Result.file, Result.kind, Result.sop_uid)
-        .join(Result)
-        .where(Delivery.state.in_(OWED), Delivery.peer == peer, Delivery.due_at <= time.time())
-        .where(Result.state == "written", Result.study_id.not_in(in_doubt))
-        .order_by(Delivery.due_at, Delivery.id)
-    )
+def has_parcel(ledger: Ledger, peer: str) -> bool:
     with ledger.read() as session:
-        row = session.execute(due.limit(1)).first()
-    return row and Parcel(row.id, ledger.files / row.file, SOP_CLASSES[row.kind], row.sop_uid)
+        return session.scalar(_next_due(peer)) is not None
+
+
+def take_parcel(ledger: Ledger, config: Config, peer: str) -> Parcel | None:
+    """One at a time, so that a result which was superseded or excluded a moment ago stays here."""
+    with ledger.write() as session:
+        while delivery := session.scalar(_next_due(peer)):
+            result = delivery.result
+            if is_excluded(delivery, config):
+                _follow_settings(session, ledger, config, result.study)
+            elif is_sound(session, ledger, result):
+                delivery.possible_copies += 1
+                return Parcel(delivery.id, ledger.files / result.file, SOP_CLASSES[result.kind], result.sop_uid)
+    return None
+
+
+def is_sound(session: Session, ledger: Ledger, result: Result) -> bool:
+    """Whether a written result's file is as it was written. If not, it is built again, with the same UID."""
+    if result.seal and result.seal == seal_of(ledger.files / result.file):
+        return True
+    transitions.rebuild_result(result)
+    record(session, result.study, "node", "rebuilds", f"{result.kind}: its file is lost or damaged")
+    return False
 
 
 def settle(ledger: Ledger, node: NodeSettings, parcel: Parcel, answer: Answer, transaction_uid: str | None) -> None:
     """With a transaction UID, a stored object stays owed until the archive commits to it."""
-    now = time.time()
     with ledger.write() as session:
         if not (delivery := session.get(Delivery, parcel.delivery_id)):
             return
         study, status = delivery.result.study, peer_status(session, delivery.peer)
+        if answer.outcome in ("busy", "refused"):
+            delivery.possible_copies -= 1
         if answer.outcome == "stored":
-            was_cancelled, status.delivered_at = delivery.state == "cancelled", now
+            status.delivered_at, was_asked = time.time(), delivery.state == "committing"
             record(session, study, delivery.peer, "received", f"{delivery.result.kind} {parcel.sop_uid}")
-            if was_cancelled:
-                record(session, study, "node", "had sent", outdated(delivery))
-            if transaction_uid and not was_cancelled:
-                was_asked = delivery.state == "committing"
-                delivery.state, delivery.transaction_uid = "committing", transaction_uid
-                delivery.due_at = now + _COMMITMENT_TIMEOUTS * node.timeout_seconds
+            if transaction_uid and delivery.is_owed:
+                transitions.await_commitment(delivery, transaction_uid, _COMMITMENT_TIMEOUTS * node.timeout_seconds)
                 if was_asked:
                     _note_refusal(session, delivery, node, "the peer has not reported on storage commitment")
             else:
-                delivery.state, delivery.ended_at, delivery.error = "delivered", now, None
-        elif delivery.state in OWED:
+                transitions.deliver(delivery)
+        elif delivery.is_owed:
             if delivery.error != answer.detail:
                 record(session, study, delivery.peer, "did not take", f"{delivery.result.kind}: {answer.detail}")
-            status.error_at, status.error = now, answer.detail
+            status.error_at, status.error = time.time(), answer.detail
             _postpone(session, delivery, node, answer)
 
 
@@ -83,7 +95,7 @@ def apply_commitment(ledger: Ledger, node: NodeSettings, report: CommitmentRepor
                 _postpone(session, delivery, node, Answer("refused", "the peer did not commit to storing it"))
                 record(session, result.study, report.peer, "did not commit to", result.kind)
             elif result.sop_uid in report.committed:
-                delivery.state, delivery.ended_at, delivery.error = "delivered", time.time(), None
+                transitions.deliver(delivery)
                 record(session, result.study, report.peer, "committed to", result.kind)
 
 
@@ -95,23 +107,53 @@ def refuse_for_removed_peers(ledger: Ledger, config: Config) -> None:
             _note_refusal(session, delivery, config.node, "the peer is no longer configured to receive")
 
 
-def restart_deliveries(ledger: Ledger, peers: Iterable[Peer]) -> None:
-    """After a start or a change of peers: try everything at once, except what a peer no longer wants."""
-    outputs = {peer.ae_title: peer.outputs for peer in peers if "outputs" in peer.model_fields_set}
+def resume(ledger: Ledger, node: NodeSettings) -> None:
+    """At the start, when the monotonic clock may have begun anew. Archives get their whole time to report again."""
+    due_at = time.monotonic() + _COMMITMENT_TIMEOUTS * node.timeout_seconds
     with ledger.write() as session:
-        for delivery, kind in session.execute(
-            select(Delivery, Result.kind).join(Result).where(Delivery.state == "waiting")
-        ).all():
-            delivery.due_at = 0.0
-            if delivery.peer in outputs and kind.removesuffix("_optional") not in outputs[delivery.peer]:
-                delivery.state, delivery.ended_at = "cancelled", time.time()
-                record(session, delivery.result.study, "node", "cancelled", f"{kind}: not in {delivery.peer}'s outputs")
+        session.execute(update(Delivery).filter_by(state="committing").values(due_at=due_at))
+
+
+def follow_peers(ledger: Ledger, config: Config) -> None:
+    """After a start or a change of peers: unfinished studies go by the new settings, and all is tried at once."""
+    unsent = select(Result.study_id).join(Delivery).where(Delivery.state.in_((*OWED, "undeliverable")))
+    unrouted = select(Sender.study_id).join(Study).where(Sender.is_waiting, Study.state == "closed")
+    with ledger.write() as session:
+        session.execute(update(Delivery).filter_by(state="waiting").values(due_at=0.0))
+        study_ids = session.scalars(unsent.union(unrouted, select(Study.id).filter_by(state="closing"))).all()
+    for study_id in study_ids:
+        with carrying_on(f"routing study {study_id}"), ledger.write() as session:
+            if study := session.get(Study, study_id):
+                _follow_settings(session, ledger, config, study)
+
+
+def _follow_settings(session: Session, ledger: Ledger, config: Config, study: Study) -> None:
+    """What is excluded gives way to whatever the new settings ask for in its place."""
+    for result in study.current_results:
+        for delivery in result.deliveries:
+            if delivery.state in (*OWED, "undeliverable") and is_excluded(delivery, config):
+                transitions.cancel(delivery)
+                record(session, study, "node", "cancelled", f"{result.kind}: {delivery.peer} no longer takes it")
+                serve_again(study)
+    advance(session, ledger, config, study)
+
+
+def _next_due(peer: str) -> Select[Delivery]:
+    """Nothing of a study leaves while its exam may be changing."""
+    changing = select(Image.id).where(Image.study_id == Study.id, Image.is_in_doubt).exists()
+    return (
+        select(Delivery)
+        .join(Result)
+        .join(Study)
+        .where(Delivery.state.in_(OWED), Delivery.peer == peer, Delivery.due_at <= time.monotonic())
+        .where(Result.state == "written", Study.state == "closed", ~changing)
+        .order_by(Delivery.due_at, Delivery.id)
+        .limit(1)
+    )
 
 
 def _postpone(session: Session, delivery: Delivery, node: NodeSettings, answer: Answer) -> None:
-    delivery.attempts += 1
-    delivery.state, delivery.error = "waiting", answer.detail
-    delivery.due_at = time.time() + back_off(delivery.attempts, node)
+    transitions.postpone(delivery, back_off(delivery.attempts + 1, node), answer.detail)
     if answer.outcome == "refused":
         _note_refusal(session, delivery, node, answer.detail)
     else:
@@ -123,6 +165,6 @@ def _note_refusal(session: Session, delivery: Delivery, node: NodeSettings, reas
     now = time.time()
     delivery.error, delivery.refused_since = reason, delivery.refused_since or now
     if now - delivery.refused_since > node.undeliverable_after_days * DAY:
-        delivery.state, delivery.ended_at = "undeliverable", now
+        transitions.give_up(delivery, reason)
         detail = f"{delivery.result.kind} for {delivery.peer}: {reason}"
         record(session, delivery.result.study, "node", "gave up on", detail)

@@ -3,15 +3,15 @@
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from sqlalchemy import Select, delete, select
 from sqlalchemy.orm import Session
 
 from dicomnode.config import NodeSettings
-from dicomnode.ledger.actions import remove_study
-from dicomnode.ledger.database import Ledger
-from dicomnode.ledger.schema import OWED, Delivery, Event, Image, Pull, PurgedImage, Result, Study
-from dicomnode.service.filing import purge_key
+from dicomnode.ledger.database import Ledger, discard, record
+from dicomnode.ledger.schema import OWED, Delivery, Event, Image, Pull, Result, Sender, Study
+from dicomnode.service.memory import Memory
 from dicomnode.service.outbox import DAY
 
 _OWN_FILE = re.compile(r"[0-9a-f]{32}\.dcm")
@@ -34,8 +34,9 @@ def purge_old(ledger: Ledger, node: NodeSettings) -> None:
 
 
 def make_room(ledger: Ledger, has_room: Callable[[], bool]) -> None:
-    """When the disk runs low, the oldest finished studies go early, and those with undeliverable objects last."""
-    given_up = select(Result.study_id).join(Delivery).where(Delivery.state == "undeliverable")
+    """When the disk runs low, the oldest finished studies go early, and those that could not be delivered last."""
+    undeliverable = select(Result.study_id).join(Delivery).where(Delivery.state == "undeliverable")
+    given_up = undeliverable.union(select(Sender.study_id).where(Sender.is_waiting))
     for studies in (_finished().where(Study.id.not_in(given_up)), _finished()):
         _purge(
             ledger,
@@ -45,19 +46,27 @@ def make_room(ledger: Ledger, has_room: Callable[[], bool]) -> None:
         )
 
 
+def remove_study(session: Session, study: Study, actor: str, action: str, reason: str = "") -> None:
+    discard(session, *(image.file for image in study.images), *(result.file for result in study.results))
+    record(session, study, actor, action, reason)
+    session.delete(study)
+
+
 def remove_orphans(ledger: Ledger) -> None:
     """Files that a crash left without a row. Only for start-up, before anything is received."""
     with ledger.read() as session:
         known = {*session.scalars(select(Image.file)), *session.scalars(select(Result.file).filter_by(state="written"))}
     for path in ledger.files.iterdir():
         if _OWN_FILE.fullmatch(path.name) and path.name not in known:
-            path.unlink()
+            with suppress(OSError):
+                path.unlink()
 
 
 def _finished() -> Select[Study]:
     owed = select(Result.study_id).join(Delivery).where(Delivery.state.in_(OWED))
     pending = select(Result.study_id).where(Result.state == "pending")
-    return select(Study).where(Study.state == "closed", Study.id.not_in(owed), Study.id.not_in(pending))
+    queued = select(Image.study_id).where(Image.state == "queued")
+    return select(Study).where(Study.state == "closed", Study.id.not_in(owed.union(pending, queued)))
 
 
 def _purge(ledger: Ledger, studies: Select[Study], reason: str, is_enough: Callable[[], bool]) -> int:
@@ -66,20 +75,9 @@ def _purge(ledger: Ledger, studies: Select[Study], reason: str, is_enough: Calla
         with ledger.write() as session:
             batch = session.scalars(studies.order_by(Study.last_image_at).limit(_STUDIES_AT_ONCE)).all()
             for study in batch:
-                _remember(session, ledger, study)
+                Memory(session, ledger, study).keep_after_purge()
                 remove_study(session, study, "node", "purged", reason)
         if not batch:
             break
         count += len(batch)
     return count
-
-
-def _remember(session: Session, ledger: Ledger, study: Study) -> None:
-    """An image that failed, or whose results never arrived, gets another chance when it is sent again."""
-    if study.is_trial or any(each.state == "undeliverable" for result in study.results for each in result.deliveries):
-        return
-    for image in study.views:
-        if image.state != "failed":
-            encoded = ledger.keyed_digest(image.encoded_digest)
-            key = purge_key(ledger, image)
-            session.merge(PurgedImage(key=key, encoded_digest=encoded, pixel_digest=image.pixel_digest))

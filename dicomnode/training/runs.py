@@ -11,7 +11,7 @@ from dicomnode.errors import UserError
 from dicomnode.inference.devices import choose_device
 from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.predictor import Predictor
-from dicomnode.inference.settings import ModelSettings, Task
+from dicomnode.inference.settings import ModelSettings
 from dicomnode.inference.torch_engine import TorchEngine, load_network
 from dicomnode.inference.unet import UNet
 from dicomnode.training.data.cases import Case
@@ -33,7 +33,7 @@ def train(
     cases: list[Case],
     out: Path,
     device: str = "auto",
-    start: dict[Task, ModelFiles] | None = None,
+    start: dict[str, ModelFiles] | None = None,
     seed: int = 0,
 ) -> None:
     """Fit on `train`, and choose the epoch and thresholds on `val`. With models to start from, fine-tune those."""
@@ -51,7 +51,7 @@ def train(
 
 
 def _fit(
-    recipe: Recipe, cases: list[Case], out: Path, device: torch.device, start: dict[Task, ModelFiles], seed: int
+    recipe: Recipe, cases: list[Case], out: Path, device: torch.device, start: dict[str, ModelFiles], seed: int
 ) -> None:
     torch.manual_seed(seed)
     torch.set_flush_denormal(True)

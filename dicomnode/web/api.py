@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
-from dicomnode.ledger import credentials, queries
+from dicomnode.ledger import alerts, credentials, queries
+from dicomnode.ledger.status import status_of
 from dicomnode.web import peers, studies
 from dicomnode.web.monitoring import Before
 from dicomnode.web.multipart import receive_parts
@@ -27,7 +28,13 @@ router = APIRouter(prefix="/api", dependencies=[Depends(_holder)])
 
 @router.get("/status")
 def status(node: TheNode) -> Json:
-    return asdict(queries.status(node.ledger, node.config))
+    return asdict(status_of(node.ledger, node.config))
+
+
+@router.post("/alerts/dismiss")
+def dismiss(node: TheNode, holder: Holder, through: Before = None) -> Json:
+    with node.ledger.write() as session:
+        return {"dismissed": alerts.dismiss(session, holder, through)}
 
 
 @router.get("/audit")

@@ -6,9 +6,10 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
 
-from dicomnode.ledger import queries
+from dicomnode.ledger import alerts, queries
+from dicomnode.ledger.status import status_of
 from dicomnode.web.login import User
-from dicomnode.web.rendering import TheNode, page
+from dicomnode.web.rendering import TheNode, page, redirect
 
 router = APIRouter()
 Before = Annotated[int | None, Query(ge=0, lt=2**63)]
@@ -16,7 +17,14 @@ Before = Annotated[int | None, Query(ge=0, lt=2**63)]
 
 @router.get("/")
 def status_page(request: Request, node: TheNode, _: User) -> Response:
-    return page(request, "status", status=queries.status(node.ledger, node.config), config=node.config)
+    return page(request, "status", status=status_of(node.ledger, node.config), config=node.config)
+
+
+@router.post("/alerts/dismiss")
+def dismiss(request: Request, node: TheNode, user: User, through: Before = None) -> Response:
+    with node.ledger.write() as session:
+        count = len(alerts.dismiss(session, user, through))
+    return redirect(request, "/", f"Alerts dismissed: {count}.")
 
 
 @router.get("/audit")
@@ -37,7 +45,7 @@ def readiness(node: TheNode) -> Response:
 
 @router.get("/metrics")
 def metrics(node: TheNode) -> Response:
-    status, registry = queries.status(node.ledger, node.config), CollectorRegistry()
+    status, registry = status_of(node.ledger, node.config), CollectorRegistry()
     ProcessCollector(registry=registry)
     for name, meaning, value in (
         ("ready", "1 when images can be received and analysed", not node.why_not_ready()),
@@ -45,6 +53,8 @@ def metrics(node: TheNode) -> Response:
         ("open_studies", "Studies not yet reported", status.open_studies),
         ("queued_images", "Images waiting for analysis", status.queued_images),
         ("failed_images", "Images whose analysis failed, until they are purged", status.failed_images),
+        ("oldest_work_seconds", "Age of the oldest waiting work of any kind", status.oldest_work_seconds),
+        ("alerts", "Alerts that `dicomnode status` shows", len(status.alerts)),
         ("disk_free_bytes", "Free space in the data folder", status.free_mb << 20),
         ("turnaround_seconds", "Median time from last image to report", status.turnaround_seconds or float("nan")),
     ):

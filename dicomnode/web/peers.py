@@ -8,10 +8,10 @@ from fastapi import HTTPException
 from dicomnode.config import Config, Peer
 from dicomnode.config_editing import edit_peer
 from dicomnode.errors import UserError
-from dicomnode.ledger import actions
 from dicomnode.ledger.database import record
 from dicomnode.network.admission import Rejection, addresses_of, is_address_of
 from dicomnode.network.sending import Unreachable
+from dicomnode.service import actions
 from dicomnode.service.checks import echo_peer
 from dicomnode.service.node import Node
 
@@ -42,7 +42,7 @@ def change(node: Node, actor: str, title: str | None, changes: dict[str, Any] | 
             actions.rename_peer(session, title, new_title)
         verb = "removed" if changes is None else "changed" if title else "added"
         record(session, None, actor, verb, f"peer {title or new_title}")
-    node.reload_peers()
+    node.apply_peers()
 
 
 def echo(node: Node, title: str) -> tuple[str, bool]:

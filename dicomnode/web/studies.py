@@ -10,18 +10,19 @@ from fastapi.responses import StreamingResponse
 from sqlalchemy.orm import Session
 from starlette.background import BackgroundTask
 
-from dicomnode.findings import Findings
-from dicomnode.ledger import actions, queries
+from dicomnode.errors import UserError
+from dicomnode.exam.views import view_name
+from dicomnode.ledger import queries
 from dicomnode.ledger.database import record
 from dicomnode.ledger.schema import Event, Image, Study
-from dicomnode.reading.views import view_name
-from dicomnode.results.exam import Exam
+from dicomnode.reading.dicom_view import DicomExam
 from dicomnode.results.summary import summary
+from dicomnode.service import actions, outbox
+from dicomnode.service.exams import choice_of, exam_of
 from dicomnode.service.node import Node
-from dicomnode.service.planning import exam_of
-from dicomnode.twins import views_to_report
 
 Action = Literal["retry", "resend", "analyse-again", "delete"]
+_KIND_NAMES = {"processing": " For Processing", "synthetic": " synthetic 2D"}
 
 
 def find(session: Session, study_id: int) -> Study:
@@ -32,23 +33,26 @@ def find(session: Session, study_id: int) -> Study:
 
 def listing(node: Node, text: str, before: int | None, trouble_only: bool) -> list[dict[str, Any]]:
     with node.ledger.read() as session:
-        return list(map(_overview, queries.search(session, text, before, trouble_only)))
+        return [
+            _overview(study, exam_of(study, node.ledger.files))
+            for study in queries.search(session, text, before, trouble_only)
+        ]
 
 
-def details(node: Node, study_id: int, actor: str) -> tuple[dict[str, Any], Exam, list[Image]]:
+def details(node: Node, study_id: int, actor: str) -> tuple[dict[str, Any], DicomExam]:
     with node.ledger.write() as session:
         study = find(session, study_id)
         record(session, study, actor, "viewed")
-        views = views_to_report(study.views)
-        exam = exam_of(study, views, node.ledger.files)
-        shown = _overview(study) | {
+        exam = exam_of(study, node.ledger.files)
+        left_out = {view.image_id: reason for view, reason in choice_of(study).stood_in_for.items()}
+        shown = _overview(study, exam) | {
             "images": [
                 {
                     "id": each.id,
                     "name": _name(each),
                     "sop_uid": each.sop_uid,
                     "state": each.state,
-                    "reason": each.reason,
+                    "reason": each.rejection or each.reason or left_out.get(each.id),
                 }
                 for each in study.images
             ],
@@ -67,9 +71,9 @@ def details(node: Node, study_id: int, actor: str) -> tuple[dict[str, Any], Exam
                 for result in study.results
             ],
             "timeline": list(map(event_data, queries.timeline(session, study))),
-            "findings": summary(exam) if views else None,
+            "findings": summary(exam) if exam.views else None,
         }
-    return shown, exam, views
+    return shown, exam
 
 
 def event_data(event: Event) -> dict[str, Any]:
@@ -83,11 +87,13 @@ def act(node: Node, study_id: int, action: Action, actor: str) -> str:
             case "retry":
                 outcome = f"Images and objects queued again: {actions.retry(session, study, actor)}."
             case "resend":
-                outcome = f"Objects to be sent again: {actions.resend(session, study, actor)}."
+                outcome = (
+                    f"Objects to be sent again: {actions.resend(session, node.ledger, node.config, study, actor)}."
+                )
             case "analyse-again":
-                outcome = f"Images to be analysed again: {actions.analyse_again(session, study, actor)}."
+                outcome = f"Images to be analysed again: {actions.analyse_again(session, node.ledger, study, actor)}."
             case "delete":
-                actions.remove_study(session, study, actor)
+                actions.delete(session, node.ledger, study, actor)
                 outcome = "The study was deleted from this node."
     if action == "delete":
         node.ledger.forget_deleted()
@@ -100,8 +106,11 @@ def download(node: Node, study_id: int, actor: str) -> Response:
     with node.ledger.write() as session:
         study = find(session, study_id)
         record(session, study, actor, "downloaded", "the results")
-        results = [result for result in study.results if result.is_current and result.state == "written"]
-        exam = exam_of(study, views_to_report(study.views), node.ledger.files)
+        results = [result for result in study.results if result.state == "written"]
+        damaged = [result for result in results if not outbox.is_sound(session, node.ledger, result)]
+        exam = exam_of(study, node.ledger.files)
+    if damaged:
+        raise UserError("a result's file was damaged, and is being built again: try again in a moment")
     file = tempfile.TemporaryFile(dir=node.ledger.folder)  # noqa: SIM115 (the response closes it)
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for result in results:
@@ -114,9 +123,7 @@ def download(node: Node, study_id: int, actor: str) -> Response:
     return StreamingResponse(chunks, 200, headers, "application/zip", BackgroundTask(file.close))
 
 
-def _overview(study: Study) -> dict[str, Any]:
-    views = views_to_report(study.views)
-    analysed = [Findings.model_validate_json(view.findings) for view in views if view.findings]
+def _overview(study: Study, exam: DicomExam) -> dict[str, Any]:
     return {
         "id": study.id,
         "study_uid": study.study_uid,
@@ -128,13 +135,14 @@ def _overview(study: Study) -> dict[str, Any]:
         "is_trial": study.is_trial,
         "received_at": study.opened_at,
         "progress": queries.progress(study),
-        "views": len(views),
-        "views_analysed": len(analysed),
-        "marks": sum(len(findings.marks(study.operating_point)) for findings in analysed) if analysed else None,
+        "views": len(exam.views),
+        "views_analysed": len(exam.analysed),
+        "missing_views": exam.missing_views,
+        "marks": len(exam.marks()) if exam.analysed else None,
     }
 
 
 def _name(image: Image) -> str:
     if not image.is_view:
         return "other object"
-    return view_name(image.laterality, image.view) + " For Processing" * image.for_processing
+    return view_name(image.laterality, image.view) + _KIND_NAMES.get(image.kind, "")

@@ -5,10 +5,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
+from dicomnode.errors import NotAnalysable
+from dicomnode.exam.statements import gaps, remarks
 from dicomnode.ledger import queries
 from dicomnode.ledger.schema import Image
 from dicomnode.results.pictures import Picture, hanging_rows
-from dicomnode.service.planning import exam_of
+from dicomnode.service.exams import view_of
 from dicomnode.web import studies
 from dicomnode.web.login import User
 from dicomnode.web.monitoring import Before
@@ -29,11 +31,12 @@ def search(
 
 @router.get("/studies/{study_id}")
 def study_page(request: Request, node: TheNode, user: User, study_id: RowId) -> Response:
-    study, exam, images = studies.details(node, study_id, user)
-    image_ids = {view: image.id for view, image in zip(exam.views, images, strict=True)}
+    study, exam = studies.details(node, study_id, user)
     pictures = {view: Picture(view) for view in exam.analysed}
     rows = hanging_rows(exam.views)
-    return page(request, "study", study=study, exam=exam, rows=rows, pictures=pictures, image_ids=image_ids)
+    return page(
+        request, "study", study=study, exam=exam, rows=rows, pictures=pictures, gaps=gaps(exam), remarks=remarks(exam)
+    )
 
 
 @router.get("/images/{image_id}.jpg")
@@ -42,8 +45,11 @@ def picture(node: TheNode, _: User, image_id: RowId) -> Response:
         image = session.get(Image, image_id)
         if not image or image.state != "analysed":
             raise HTTPException(404, "There is no such analysed image.")
-        [view] = exam_of(image.study, [image], node.ledger.files).views
-    Picture(view).render().save(buffer := io.BytesIO(), "JPEG", quality=92)
+        view = view_of(image, node.ledger.files)
+    try:
+        Picture(view).render().save(buffer := io.BytesIO(), "JPEG", quality=92)
+    except NotAnalysable as error:
+        raise HTTPException(404, f"This image cannot be shown: {error}.") from error
     return Response(buffer.getvalue(), media_type="image/jpeg")
 
 

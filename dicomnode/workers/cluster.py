@@ -9,10 +9,10 @@ from concurrent.futures import CancelledError
 import dask.config
 from distributed import Client, KilledWorker, Security, get_client
 
+from dicomnode.analyses.model_set import ModelSet, Prepared
 from dicomnode.config import AnalysisSettings
-from dicomnode.errors import Unavailable, UserError
-from dicomnode.findings import Findings
-from dicomnode.inference.model_set import ModelSet, Prepared
+from dicomnode.errors import NotAnalysable, Unavailable, UserError
+from dicomnode.findings import Outcomes
 from dicomnode.workers import cluster_worker
 from dicomnode.workers.process import TaskFailed
 
@@ -35,14 +35,14 @@ class Cluster:
             self.client = Client(self.address, security=security, timeout=_SECONDS_TO_CONNECT)
             self.client.register_plugin(cluster_worker.WarmModels())
 
-    def find(self, prepared: Prepared) -> Findings:
+    def find(self, prepared: Prepared) -> Outcomes:
         with self._reaching():
             key = f"detect-{uuid.uuid4().hex}"
             future = self.client.submit(cluster_worker.find, prepared, key=key, resources={self.resource: 1})
             earlier: set[str] = set()
             while True:
                 try:
-                    return Findings.model_validate_json(future.result(_SECONDS_BETWEEN_LOOKS))
+                    return future.result(_SECONDS_BETWEEN_LOOKS)
                 except KilledWorker:
                     raise TaskFailed("it crashed several of the cluster's workers") from None
                 except TimeoutError:
@@ -75,7 +75,7 @@ class Cluster:
     def _reaching(self) -> Iterator[None]:
         try:
             yield
-        except (TaskFailed, Unavailable):
+        except (NotAnalysable, TaskFailed, Unavailable):
             raise
         except (Exception, CancelledError) as error:  # Dask raises many kinds of error while it reconnects
             raise Unavailable(f"cannot use the scheduler {self.address}: {error}") from None

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 from distributed import Worker, WorkerPlugin
 
 from dicomnode import __version__
-from dicomnode.errors import UserError
-from dicomnode.inference.model_set import Prepared
+from dicomnode.analyses.model_set import Prepared
+from dicomnode.errors import NotAnalysable, UserError
+from dicomnode.findings import Outcomes
 from dicomnode.logs import where
 from dicomnode.workers.process import TaskFailed
 
@@ -37,10 +38,12 @@ class WarmModels(WorkerPlugin):
             await worker.set_resources(**{offer: worker.state.nthreads})
 
 
-def find(prepared: Prepared) -> str:
+def find(prepared: Prepared) -> Outcomes:
     assert _detector
     try:
-        return _detector.find(prepared).model_dump_json()
+        return _detector.find(prepared)
+    except NotAnalysable:
+        raise
     except Exception as error:
         raise TaskFailed(where(error)) from None
 

@@ -10,10 +10,10 @@ from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dicomnode.analyses.model_set import Prepared
 from dicomnode.config import AnalysisSettings
 from dicomnode.errors import Unavailable
-from dicomnode.findings import Findings
-from dicomnode.inference.model_set import Prepared
+from dicomnode.findings import Outcomes
 from dicomnode.workers.process import Process, TaskFailed, guarded
 
 if TYPE_CHECKING:
@@ -63,11 +63,11 @@ class GpuClient:
     def __init__(self, address: str, description: str) -> None:
         self.address, self.description = address, description
 
-    def find(self, prepared: Prepared) -> Findings:
+    def find(self, prepared: Prepared) -> Outcomes:
         with self._connect() as connection:
             try:
                 connection.send(prepared)
-                answer: Findings | Exception = connection.recv()
+                answer: Outcomes | Exception = connection.recv()
             except (EOFError, OSError):
                 raise TaskFailed("the GPU's process died") from None
         if isinstance(answer, Exception):
@@ -117,7 +117,7 @@ def _answer(connection: Connection) -> None:
     with connection, contextlib.suppress(EOFError, OSError):
         prepared = connection.recv()
         try:
-            answer: Findings | Exception = guarded(_detector.find, prepared)
+            answer: Outcomes | Exception = guarded(_detector.find, prepared)
         except Exception as error:
             answer = error
         connection.send(answer)

@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -10,19 +10,19 @@ from typing import Protocol
 import cv2
 from pydicom import uid
 
+from dicomnode.analyses.model_set import ModelSet, Prepared
 from dicomnode.config import AnalysisSettings
 from dicomnode.errors import UserError
-from dicomnode.findings import Findings
-from dicomnode.inference.model_set import ModelSet, Prepared
+from dicomnode.findings import Outcomes
 from dicomnode.kinds import Kind
+from dicomnode.reading.dicom_view import DicomExam
 from dicomnode.reading.mammogram import read_mammogram
-from dicomnode.results.exam import Exam
 
 
 class Finder(Protocol):
     """The networks, wherever they run."""
 
-    def find(self, prepared: Prepared) -> Findings: ...
+    def find(self, prepared: Prepared) -> Outcomes: ...
 
     def describe(self) -> str:
         """For the admin. Raises Unavailable if nothing can be found just now."""
@@ -35,8 +35,8 @@ class WorkerInfo:
 
 
 @dataclass(frozen=True)
-class Analysis:
-    findings: Findings
+class Analysed:
+    outcomes: Outcomes
     pixel_digest: str
 
 
@@ -54,7 +54,7 @@ class OnCpu:
         self._detector = Detector(models, "cpu")
         self._detector.warm_up()
 
-    def find(self, prepared: Prepared) -> Findings:
+    def find(self, prepared: Prepared) -> Outcomes:
         return self._detector.find(prepared)
 
     def describe(self) -> str:
@@ -85,25 +85,27 @@ def check() -> WorkerInfo:
     return WorkerInfo(_finder.describe(), _models.version)
 
 
-def analyse(path: Path) -> Analysis:
+def analyse(path: Path) -> Analysed:
     return analyse_with(_models, _finder.find, path)
 
 
-def analyse_with(models: ModelSet, find: Callable[[Prepared], Findings], path: Path) -> Analysis:
+def analyse_with(models: ModelSet, find: Callable[[Prepared], Outcomes], path: Path) -> Analysed:
     mammogram = read_mammogram(path, models.coarsest_input_mm)
-    return Analysis(find(models.prepare(mammogram.pixels, mammogram.spacing, mammogram.is_mlo)), mammogram.pixel_digest)
+    return Analysed(find(models.prepare(mammogram.pixels, mammogram.spacing, mammogram.is_mlo)), mammogram.pixel_digest)
 
 
-def write_result(kind: Kind, exam: Exam, sop_uid: str, part: int, path: Path) -> None:
+def write_result(
+    kind: Kind, exam: DicomExam, sop_uid: str, part: int, path: Path, predecessors: Sequence[str] = ()
+) -> None:
     from dicomnode.results.build import build
 
     with path.open("wb") as file:
-        build(kind, exam, uid.UID(sop_uid), part).save_as(file, enforce_file_format=True)
+        build(kind, exam, uid.UID(sop_uid), part, predecessors).save_as(file, enforce_file_format=True)
         file.flush()
         os.fsync(file.fileno())
 
 
-def write_overlay(exam: Exam, index: int, path: Path) -> None:
+def write_overlay(exam: DicomExam, index: int, path: Path) -> None:
     from dicomnode.results.pictures import overlay
 
     overlay(exam, exam.analysed[index]).save(path, compress_level=1)

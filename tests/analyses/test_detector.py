@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from dicomnode.analyses.anatomy.analysis import Anatomy
 from dicomnode.analyses.detector import Detector
 from dicomnode.demo import phantom
 from dicomnode.errors import UserError
@@ -13,6 +14,7 @@ from dicomnode.imaging.outlines import fill_outline
 from dicomnode.inference.devices import choose_device
 from dicomnode.shipped import SHIPPED_MODELS
 from dicomnode.training.metrics.detections import dice
+from tests.harness.views import marked
 
 SPACING = (0.2, 0.2)
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -24,13 +26,13 @@ def drawn():
 
 
 def test_finds_the_phantoms_mass_and_muscle(detector, drawn):
-    findings = detector.detect(drawn.pixels, SPACING, is_mlo=True)
-    assert math.dist(findings.marks("specific")[0].centre, drawn.mass_mm) < 2
-    assert dice(fill_outline(findings.muscle, phantom.SHAPE, SPACING) > 0, drawn.muscle) > 0.95
+    outcomes = detector.detect(drawn.pixels, SPACING, is_mlo=True)
+    assert math.dist(marked(outcomes, "specific")[0].centre, drawn.mass_mm) < 2
+    assert dice(fill_outline(Anatomy.of(outcomes).muscle, phantom.SHAPE, SPACING) > 0, drawn.muscle) > 0.95
 
 
 def test_looks_for_muscle_on_mlo_views_only(detector, drawn):
-    assert detector.detect(drawn.pixels, SPACING, is_mlo=False).muscle is None
+    assert Anatomy.of(detector.detect(drawn.pixels, SPACING, is_mlo=False)).muscle is None
 
 
 @pytest.mark.parametrize(
@@ -39,7 +41,7 @@ def test_looks_for_muscle_on_mlo_views_only(detector, drawn):
 )
 def test_the_fast_paths_give_the_marks_of_full_precision(drawn, device, precision):
     exact, fast = (
-        Detector(None, *settings).detect(drawn.pixels, SPACING, True).marks("balanced")
+        marked(Detector(None, *settings).detect(drawn.pixels, SPACING, True), "balanced")
         for settings in (("cpu", torch.float32), (device, precision))
     )
     assert len(exact) == len(fast) > 0
@@ -69,9 +71,9 @@ def test_a_model_folder_of_release_0_1_runs_without_the_later_keys_and_files(tmp
             del settings["scoring"][key]
         (tmp_path / f"{task}.json").write_text(json.dumps(settings))
         shutil.copy(SHIPPED_MODELS / f"{task}.safetensors", tmp_path)
-    findings = Detector(tmp_path, "cpu").detect(drawn.pixels, SPACING, is_mlo=True)
-    assert math.dist(findings.marks("specific")[0].centre, drawn.mass_mm) < 2
-    assert findings.pairing_rule.weight == 0
+    outcomes = Detector(tmp_path, "cpu").detect(drawn.pixels, SPACING, is_mlo=True)
+    assert math.dist(marked(outcomes, "specific")[0].centre, drawn.mass_mm) < 2
+    assert outcomes["masses"].grading.pairing_weight == 0
 
 
 def test_the_shipped_weights_fit_in_40_mb():

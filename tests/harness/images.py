@@ -35,6 +35,37 @@ def study(shape=SMALL, **attributes):
     return images
 
 
+def normal_study(**attributes):
+    """The right breast's views, and their mirror images as the left."""
+    views = study(**attributes)
+    for left, right in ((L_CC, R_CC), (L_MLO, R_MLO)):
+        views[left] = with_pixels(views[left], pixels(views[right])[:, ::-1])
+    return views
+
+
+def synthetic(image):
+    return another(image, ImageType=["DERIVED", "PRIMARY", "", "GENERATED_2D"])
+
+
+def rejection_note(*rejected, reason="113001"):
+    first = rejected[0]
+    references = [
+        dataset(ReferencedSOPClassUID=each.SOPClassUID, ReferencedSOPInstanceUID=each.SOPInstanceUID)
+        for each in rejected
+    ]
+    series = dataset(SeriesInstanceUID=first.SeriesInstanceUID, ReferencedSOPSequence=references)
+    return another(
+        first,
+        SOPClassUID=uid.KeyObjectSelectionDocumentStorage,
+        Modality="KO",
+        PixelData=None,
+        ConceptNameCodeSequence=code(reason, "DCM"),
+        CurrentRequestedProcedureEvidenceSequence=[
+            dataset(StudyInstanceUID=first.StudyInstanceUID, ReferencedSeriesSequence=[series])
+        ],
+    )
+
+
 def pixels(image):
     return np.frombuffer(image.PixelData, "<u2").reshape(image.Rows, image.Columns)
 

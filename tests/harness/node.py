@@ -110,6 +110,16 @@ class Node:
     def details(self, image):
         return self.api(f"studies/{self.studies(image)[0]['id']}").json()
 
+    def closing_reasons(self, image):
+        events = self.details(image)["timeline"]
+        return [event["detail"].removeprefix("the study: ") for event in events if event["action"] == "closed"]
+
+    def alerts(self):
+        return " ".join(self.api("status").json()["alerts"])
+
+    def act(self, image, action):
+        return self.api(f"studies/{self.studies(image)[0]['id']}/{action}", "POST").json()["message"]
+
     def progress(self, image):
         with self.ledger.read() as session:
             studies = session.scalars(select(Study).filter_by(study_uid=image.StudyInstanceUID))

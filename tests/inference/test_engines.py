@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from dicomnode.inference.model_set import read_model_files
+from dicomnode.analyses.model_set import read_models
 from dicomnode.inference.onnx_engine import OnnxEngine, graph_path
 from dicomnode.inference.torch_engine import TorchEngine, load_network
 
-SHIPPED = read_model_files(None)
+SHIPPED = read_models(None)[1]
 
 
 @pytest.mark.parametrize("task", SHIPPED)
@@ -29,6 +29,7 @@ def test_both_engines_give_the_maps_of_the_plain_network(task):
 
 def test_onnx_runtime_keeps_no_telemetry(tmp_path):
     """With it on, a device identifier and a queue of events appear in the user's cache."""
-    run = "from dicomnode.analyses import detector as d; d.fastest_precision = lambda _: d.torch.float32; d.Detector()"
+    run = "from dicomnode.inference import engines as e; e.fastest_precision = lambda _: e.torch.float32; "
+    run += "from dicomnode.analyses.detector import Detector; Detector()"
     subprocess.run([sys.executable, "-c", run], env={"HOME": tmp_path, "PATH": os.defpath}, check=True)
     assert not list(tmp_path.iterdir())

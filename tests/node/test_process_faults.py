@@ -117,7 +117,7 @@ def test_a_nearly_full_disk_refuses_keeps_delivering_and_recovers(tmp_path, pacs
 FAULTS = """
 import ctypes, os, sys, time
 if "--multiprocessing-fork" in sys.argv:
-    from dicomnode.inference.model_set import ModelSet
+    from dicomnode.analyses.model_set import ModelSet
     import torch
 
     def faulty(detect):

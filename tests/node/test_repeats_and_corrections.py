@@ -43,8 +43,8 @@ def test_other_pixels_cancel_what_is_unsent(node, pacs):
     node.send([study[L_CC]])
     node.wait_until(study[0], "sending")
     node.send([images.with_pixels(study[L_CC], images.pixels(study[R_CC])[:, ::-1])])
-    wait_for(lambda: node.rows(Image, sop_uid=study[L_CC].SOPInstanceUID, state="replaced"))
-    cancelled = {result["sop_uid"] for result in node.details(study[0])["results"] if result["state"] == "cancelled"}
+    wait_for(lambda: len(node.details(study[0])["results"]) == 6)
+    cancelled = {result["sop_uid"] for result in node.details(study[0])["results"] if not result["is_current"]}
     pacs.misbehave = None
     node.wait_until(study[0], "delivered")
     assert len(cancelled) == len(pacs.of(study[0])) == 3
@@ -59,8 +59,8 @@ def test_a_corrected_view_gets_new_results_and_the_admin_sees_the_old(node, pacs
     node.wait_until(image, "delivered")
     node.send([changed(image, **correction)])
     old, new = judges.cad_reports(pacs.await_results(image, 6))
-    assert "L CC" in judges.statements(old)
-    assert "L CC" not in judges.statements(new)
+    assert "analysed: L CC" in judges.statements(old)
+    assert "analysed: L CC" not in judges.statements(new)
     assert new.PredecessorDocumentsSequence
     assert sum(line.startswith("had sent") for line in timeline(node, node.studies(image)[0]["id"])) == 3
 
@@ -110,7 +110,6 @@ def test_a_purge_spares_what_is_owed_and_remembers_what_it_took(tmp_path, pacs):
         assert not node.orphans()
 
         assert node.send(done) == [0] * 4
-        assert node.progress(done[0]) == set()
         node.send([images.encoded(done[0], uid.JPEGLSLossless)])
         pacs.misbehave = None
         wait_for(lambda: not node.rows(Image) and not node.progress(done[0]))

@@ -1,4 +1,3 @@
-import time
 from collections import Counter
 from datetime import date, timedelta
 
@@ -20,14 +19,6 @@ def uids(datasets):
     return {each.SOPInstanceUID for each in datasets}
 
 
-def closing_reasons(node, image):
-    return [
-        event["detail"].removeprefix("the study: ")
-        for event in node.details(image)["timeline"]
-        if event["action"] == "closed"
-    ]
-
-
 def test_a_study_comes_back_as_four_segmentations_and_two_reports(node, pacs):
     study = images.study()
     assert node.send(study) == [0] * 4
@@ -38,43 +29,12 @@ def test_a_study_comes_back_as_four_segmentations_and_two_reports(node, pacs):
     assert judges.library(judges.cad_reports(results)[0]) == uids(study)
     [seg] = [result for result in results if "L MLO" in result.SeriesDescription]
     assert list(judges.segments(seg))[:3] == ["Breast", "Pectoral muscle", "Candidate 1"]
-    assert closing_reasons(node, study[0]) == ["the four standard views are in"]
+    assert node.closing_reasons(study[0]) == ["the four standard views are in"]
 
 
 def test_answers_echo(node):
     with scu.association(node.port) as opened:
         assert opened.send_c_echo().Status == 0
-
-
-def test_images_are_analysed_at_once_but_reports_wait_for_the_transfer(node, pacs):
-    study = images.study()
-    fifth = another(study[L_CC])
-    with scu.association(node.port, study) as opened:
-        for image in study:
-            opened.send_c_store(image)
-        quiet_ends = time.monotonic() + 1.6
-        wait_for(lambda: len(pacs.of(fifth)) == 4 and time.monotonic() > quiet_ends)
-        assert node.progress(fifth) == {"receiving"}
-        opened.send_c_store(fifth)
-    node.wait_until(fifth, "delivered")
-    [report] = judges.cad_reports(pacs.of(fifth))
-    assert judges.library(report) == uids([*study, fifth])
-
-
-def test_late_images_give_one_new_report_that_names_the_first(node, pacs):
-    study = images.study()
-    node.send(study[:2])
-    node.wait_until(study[0], "delivered")
-    for image in study[2:]:
-        node.send([image])
-    node.wait_until(study[0], "delivered")
-    first, second = judges.cad_reports(pacs.of(study[0]))
-    assert judges.library(second) == uids(study)
-    [predecessor] = second.PredecessorDocumentsSequence[0].ReferencedSeriesSequence
-    assert predecessor.SeriesInstanceUID == first.SeriesInstanceUID
-    assert predecessor.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == first.SOPInstanceUID
-    assert closing_reasons(node, study[0]) == ["no image for 1 s"] * 2
-    assert len(pacs.of(study[0])) == 8
 
 
 def test_for_processing_is_analysed_only_without_a_twin(node, pacs):
@@ -183,4 +143,4 @@ def test_a_skipped_view_is_named_and_does_not_complete_the_study(node, pacs):
     [report] = judges.cad_reports(pacs.of(study[0]))
     assert "NOT ANALYSED: L MLO (magnified view)" in judges.statements(report)
     assert judges.summary_code(report) == "111244"
-    assert closing_reasons(node, study[0]) == ["no image for 1 s"]
+    assert node.closing_reasons(study[0]) == ["no image for 1 s"]

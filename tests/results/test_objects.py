@@ -7,9 +7,10 @@ import pydicom
 import pytest
 from pydicom import uid
 
+from dicomnode.exam.assembly import assemble
 from dicomnode.imaging.outlines import fill
 from dicomnode.results.build import build
-from dicomnode.results.exam import Predecessor
+from dicomnode.results.parts import parts
 from dicomnode.results.segmentation import pack_frames
 from tests.harness import images, judges
 from tests.harness.images import L_CC, L_MLO, R_CC, changed
@@ -20,7 +21,9 @@ KINDS = ("seg", "cad_sr", "measurement_sr", "gsps", "capture")
 
 
 def written(kind, exam, part=0):
-    build(kind, exam, uid.generate_uid(), part).save_as(buffer := io.BytesIO(), enforce_file_format=True)
+    build(kind, exam, uid.generate_uid(), part, predecessors=[uid.generate_uid()]).save_as(
+        buffer := io.BytesIO(), enforce_file_format=True
+    )
     return pydicom.dcmread(io.BytesIO(buffer.getvalue()))
 
 
@@ -38,23 +41,21 @@ def exams(exam_of):
         "StudyTime": "12:00:00",
         "SpecificCharacterSet": "",
     }
-    found = {
+    return {
         "marked": exam_of([lookup_table(study[0]), *study[1:]]),
-        "clean": exam_of([study[R_CC]], "specific"),
+        "clean": exam_of(images.normal_study(), "specific"),
         "partial": exam_of([study[R_CC], implant], "specific"),
         "none": exam_of([implant]),
         "anonymous": exam_of([changed(study[L_MLO], **anonymous)]),
     }
-    found["marked"].predecessors = [Predecessor(uid.MammographyCADSRStorage, uid.generate_uid())]
-    return found
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("name", ["marked", "clean", "partial", "none", "anonymous"])
 def test_validators_find_no_errors(exams, tmp_path, name, kind):
     exam, templates = exams[name], name in ("marked", "clean") or (name, kind) == ("partial", "cad_sr")
-    assert exam.parts(kind) or not exam.analysed
-    for part in range(exam.parts(kind)):
+    assert len(parts(kind, exam)) or not exam.analysed
+    for part in range(len(parts(kind, exam))):
         assert judges.errors(written(kind, exam, part), tmp_path, templates) == []
 
 
@@ -85,9 +86,7 @@ def test_both_views_of_the_mass_share_one_identity_in_both_reports(exams):
         [item.UID for item in judges.find(written(kind, exams["marked"]), "112040")]
         for kind in ("cad_sr", "measurement_sr")
     ]
-    first_marks = [
-        index for index, mark in enumerate(exams["marked"].marks()) if mark.view.name[0] == "L" and mark.number == 1
-    ]
+    first_marks = [index for index, mark in enumerate(exams["marked"].marks()) if mark.number == 1]
     assert identities[0] == identities[1]
     assert len(first_marks) == 2
     assert len({identities[0][index] for index in first_marks}) == 1
@@ -95,9 +94,13 @@ def test_both_views_of_the_mass_share_one_identity_in_both_reports(exams):
 
 def test_weaker_marks_are_optional_with_their_operating_point(exam_of, tmp_path):
     exam = exam_of([images.study()[L_MLO]], "specific")
-    strong = exam.views[0].findings.candidates[0]
-    weaker = [strong.model_copy(update={"strictest_point": point}) for point in ("balanced", "candidates")]
-    exam.views[0].findings.candidates = [strong, *weaker]
+    masses = exam.views[0].outcomes["masses"]
+    strong, thresholds = masses.findings[0], masses.grading.thresholds
+    weaker = [
+        strong.model_copy(update={"certainty": thresholds[point] + 0.001}) for point in ("balanced", "candidates")
+    ]
+    masses.findings = [strong, *weaker]
+    exam = assemble(exam.views, "specific")
     report = written("cad_sr_optional", exam)
     intents = [item.ContentSequence[0].ConceptCodeSequence[0].CodeValue for item in judges.find(report, "111059")]
     assert intents[:3] == ["111150", "111151", "111151"]
@@ -111,16 +114,16 @@ def test_weaker_marks_are_optional_with_their_operating_point(exam_of, tmp_path)
     assert len(judges.find(written("cad_sr", exam), "111010")) == 1
 
 
-@pytest.mark.parametrize(("name", "count"), [("marked", None), ("clean", 0)])
+@pytest.mark.parametrize(("name", "count"), [("marked", 2), ("clean", 0)])
 def test_results_read_back_in_highdicom(exams, name, count):
     exam = exams[name]
     groups = hd.sr.ComprehensiveSR.from_dataset(
         written("measurement_sr", exam)
     ).content.get_planar_roi_measurement_groups()
-    assert len(groups) == len(exam.marks()) == (len(groups) if count is None else count)
+    assert len(groups) == len(exam.marks()) == count
     for group, mark in zip(groups, exam.marks(), strict=True):
-        assert group.get_measurements()[0].value == mark.candidate.long_axis_mm
-        assert len(group.roi.value) == len(mark.candidate.outline) + 1
+        assert group.get_measurements()[0].value == mark.finding.long_axis_mm
+        assert len(group.roi.value) == len(mark.finding.outline) + 1
     seg, header = hd.seg.Segmentation.from_dataset(written("seg", exam)), exam.views[0].header
     assert seg.get_pixels_by_source_instance([header.SOPInstanceUID]).shape[1:3] == (header.Rows, header.Columns)
     assert hd.Image.from_dataset(written("capture", exam)).get_stored_frame(1).shape[2] == 3
@@ -162,7 +165,7 @@ def test_dcmtk_shows_the_presentation_state_with_its_mark_on_the_mass(exam_of, t
 def test_views_of_opposite_polarity_get_a_presentation_state_each(exam_of):
     study = images.study()
     exam = exam_of([study[L_CC], monochrome1(study[L_MLO])])
-    assert [written("gsps", exam, part).PresentationLUTShape for part in range(exam.parts("gsps"))] == [
+    assert [written("gsps", exam, part).PresentationLUTShape for part in range(len(parts("gsps", exam)))] == [
         "IDENTITY",
         "INVERSE",
     ]
@@ -183,11 +186,15 @@ def test_results_name_the_patient_as_the_image_does(exam_of, character_set):
     name = NAMES[character_set]
     image = images.study(SpecificCharacterSet=character_set, PatientName=name, PatientID=name[:2])[L_CC]
     exam = exam_of([image])
-    source = pydicom.dcmread(exam.views[0].path)
+
+    def as_stored(dataset):
+        """Read before anything decodes them, which would hide a loss on both sides."""
+        return [dataset.get_item(keyword).value for keyword in ("PatientName", "PatientID")]
+
+    source = as_stored(pydicom.dcmread(exam.views[0].path))
+    assert b"?" not in b"".join(source)
     for kind in KINDS:
-        result = written(kind, exam)
-        assert result.get_item("PatientName").value == source.get_item("PatientName").value
-    assert (result.PatientName, result.PatientID) == (source.PatientName, source.PatientID)
+        assert as_stored(written(kind, exam)) == source
 
 
 def test_results_on_unmeasured_kinds_of_image_say_so(exam_of):

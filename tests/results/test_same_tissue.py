@@ -109,7 +109,7 @@ def first_marks(exam):
 @pytest.fixture(scope="module")
 def reference(exam_of):
     exam = exam_of([images.study()[images.L_MLO]])
-    return first_marks(exam)[1], exam.marks()[0].candidate
+    return first_marks(exam)[1], exam.marks()[0].finding
 
 
 @pytest.mark.parametrize("seed", range(48))
@@ -127,11 +127,11 @@ def test_the_mark_lands_on_the_same_tissue(exam_of, reference, seed):
     exam = exam_of([images.encoded(stored, syntax)])
     assert exam.analysed, exam.views[0].reason
     assert np.linalg.norm((first_marks(exam) - expected) * mm, axis=1).max() < 2
-    assert exam.marks()[0].candidate.certainty == pytest.approx(reference[1].certainty, abs=0.1)
-    assert exam.marks()[0].candidate.long_axis_mm == pytest.approx(reference[1].long_axis_mm, abs=2)
+    assert exam.marks()[0].finding.certainty == pytest.approx(reference[1].certainty, abs=0.1)
+    assert exam.marks()[0].finding.long_axis_mm == pytest.approx(reference[1].long_axis_mm, abs=2)
 
 
 @pytest.mark.parametrize("greyscale", GREYSCALES)
 def test_every_greyscale_gives_the_same_mark(exam_of, reference, greyscale):
     exam = exam_of([GREYSCALES[greyscale](images.study()[images.L_MLO])])
-    assert exam.marks()[0].candidate.centre == pytest.approx(reference[1].centre, abs=0.5)
+    assert exam.marks()[0].finding.centre == pytest.approx(reference[1].centre, abs=0.5)

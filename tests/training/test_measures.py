@@ -10,14 +10,14 @@ from dicomnode.training.metrics.detections import with_other_views
 from dicomnode.training.metrics.estimates import bootstrap, mean
 from dicomnode.training.metrics.froc import Detection, Froc
 from dicomnode.training.pectoral.evaluation import compare
-from tests.analyses.test_scoring import PAIRING, candidate, view
+from tests.harness.views import candidate, view
 
 
 def detection(patient, lesion_xs, marks, **columns):
     case = Case.model_construct(patient=patient, finding="lesion" if lesion_xs else "none", **columns)
     lesions = [Lesion(label, (x, 0), 10, malignant=label == 0) for label, x in enumerate(lesion_xs)]
-    findings = view(*(candidate(certainty, (x, 0)) for x, certainty in marks))
-    return Detection(case, lesions, findings.candidates, findings)
+    found = [candidate(certainty, (x, 0)) for x, certainty in marks]
+    return Detection(case, lesions, found, view(f"{case.laterality or ''} {case.view}", *found))
 
 
 POSITIVES = [
@@ -61,14 +61,15 @@ def test_calibration_recovers_the_odds_and_meets_the_rates(seed):
     ]
     scoring = set_thresholds(detections, fit_certainty(detections, Scoring()))
     assert (scoring.slope, scoring.offset) == pytest.approx((2, 0), abs=0.2)
-    normals = [score(each.findings, scoring).candidates[0] for each in detections if not each.lesions]
-    assert np.mean([mark.is_marked_at("specific") for mark in normals]) == pytest.approx(0.25, abs=0.003)
+    normals = [score(each.candidates, scoring).findings[0] for each in detections if not each.lesions]
+    is_marked = [mark.certainty > scoring.thresholds["specific"] for mark in normals]
+    assert np.mean(is_marked) == pytest.approx(0.25, abs=0.003)
 
 
 def test_views_support_each_other_only_within_one_breast_of_one_exam():
     places = [("A", "1", "L", "CC"), ("A", "1", "L", "MLO"), ("A", "2", "L", "MLO"), ("B", "1", "L", "MLO")]
     alone = [detection(who, [], [(0, 0.5)], exam=exam, laterality=side, view=name) for who, exam, side, name in places]
-    paired = with_other_views([each.with_findings(score(each.findings, PAIRING)) for each in alone])
+    paired = with_other_views(alone)
     assert [each.candidates[0].certainty > 0.51 for each in paired] == [True, True, False, False]
 
 

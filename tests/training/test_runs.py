@@ -50,9 +50,12 @@ def test_the_pectoral_papers_recipe_learns_and_cross_validates(table, tmp_path):
     assert history(tmp_path, "pectoral")[-1]["val Dice"] > 0.8
 
 
-def test_folds_hold_out_each_patient_once(table):
-    folds = split_by_patient(read_cases(table), 3, seed=0)
-    assert sorted(case.patient for _, held_out in folds for case in held_out) == [f"P{index}" for index in range(6)]
+@pytest.mark.parametrize("seed", range(5))
+def test_folds_hold_out_each_patient_once_with_all_their_images(table, seed):
+    cases = [case.model_copy(update={"exam": exam}) for exam in "123" for case in read_cases(table)]
+    folds = split_by_patient(cases, 3, seed)
+    held_out = sorted((case.patient, case.exam) for _, held in folds for case in held)
+    assert held_out == [(f"P{index}", exam) for index in range(6) for exam in "123"]
     assert all({case.patient for case in fitted}.isdisjoint(case.patient for case in held) for fitted, held in folds)
 
 

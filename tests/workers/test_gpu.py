@@ -12,6 +12,7 @@ from dicomnode.workers import pool, tasks
 from dicomnode.workers.process import TaskFailed
 from tests.harness import images
 from tests.harness.programs import wait_for
+from tests.harness.views import marked
 
 
 def one_stand_in(_):
@@ -47,7 +48,7 @@ def test_all_workers_feed_one_process_and_get_the_usual_marks(workers, files, de
         found = list(threads.map(lambda worker, path: worker.run(tasks.analyse, path), workers.workers * 2, files))
     expected = [tasks.analyse_with(detector.models, detector.find, path) for path in files]
     ours, theirs = (
-        [x for each in analyses for mark in each.findings.marks("specific") for x in mark.centre]
+        [x for each in analyses for mark in marked(each.outcomes, "specific") for x in mark.centre]
         for analyses in (found, expected)
     )
     assert ours and ours == pytest.approx(theirs, abs=0.5)
@@ -62,7 +63,7 @@ def test_a_dead_gpu_process_is_no_fault_of_the_image_and_is_replaced_once(worker
         first.run(tasks.analyse, files[0])
     first.start()
     replacement = gpu_process(workers)
-    assert second.run(tasks.analyse, files[0]).findings.breast
+    assert second.run(tasks.analyse, files[0]).outcomes["anatomy"].regions
     second.start()
     assert gpu_process(workers) == replacement
 
@@ -77,4 +78,4 @@ def test_a_hung_gpu_process_meets_the_time_limit_and_is_replaced(workers, files,
             first.run(tasks.analyse, files[0])
         first.start()
     assert not hung.is_running()
-    assert first.run(tasks.analyse, files[0]).findings.breast
+    assert first.run(tasks.analyse, files[0]).outcomes["anatomy"].regions

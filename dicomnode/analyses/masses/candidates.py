@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from scipy.special import expit
 
-from dicomnode.findings import Candidate, Outline
+from dicomnode.findings import Finding, Outline
 from dicomnode.imaging import outlines
 from dicomnode.imaging.preprocessing import Breast
 
@@ -36,10 +36,10 @@ def cluster(points: np.ndarray, heights: np.ndarray, spacing_mm: float) -> Itera
         points, heights = points[distant], heights[distant]
 
 
-def find_candidates(logits: np.ndarray, breast: Breast, outline_level: float) -> list[Candidate]:
+def find_candidates(logits: np.ndarray, breast: Breast, outline_level: float) -> list[Finding]:
     """Candidates whose certainty is still the raw peak. Peaks on one connected component are one candidate."""
     probabilities = expit(logits)
-    candidates: list[Candidate] = []
+    candidates: list[Finding] = []
     for row, column, height in find_peaks(probabilities[-1], breast):
         [peak] = breast.to_image_mm(np.array([[column + 0.5, row + 0.5]]))
         if any(outlines.contains(stronger.outline, peak) for stronger in candidates):
@@ -50,20 +50,20 @@ def find_candidates(logits: np.ndarray, breast: Breast, outline_level: float) ->
     return candidates
 
 
-def without_repeats(strongest_first: list[Candidate]) -> list[Candidate]:
-    kept: list[Candidate] = []
+def without_repeats(strongest_first: list[Finding]) -> list[Finding]:
+    kept: list[Finding] = []
     for candidate in strongest_first:
         if all(math.dist(candidate.centre, stronger.centre) > CLUSTER_RADIUS_MM for stronger in kept):
             kept.append(candidate)
     return kept
 
 
-def describe(outline: Outline, certainty: float, peak: tuple[float, float]) -> Candidate:
+def describe(outline: Outline, certainty: float, peak: tuple[float, float]) -> Finding:
     """The centre is the outline's centre of mass, unless that lies off a crooked or sprawling region."""
     moments = cv2.moments(np.array(outline, np.float32))
     centre = (round(moments["m10"] / moments["m00"], 2), round(moments["m01"] / moments["m00"], 2))
     is_central = outlines.contains(outline, centre) and math.dist(centre, peak) <= CLUSTER_RADIUS_MM
-    return Candidate(
+    return Finding(
         certainty=certainty,
         centre=centre if is_central else peak,
         outline=outline,

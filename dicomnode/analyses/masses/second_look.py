@@ -1,27 +1,29 @@
 """A second network's opinion of the strongest candidates, from close-ups that are scaled to their size."""
 
 import math
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import cv2
 import numpy as np
 from scipy.special import expit
-from torch import Tensor
 
 from dicomnode.analyses.masses.candidates import describe, without_repeats
-from dicomnode.analyses.masses.scoring import log_odds_of
-from dicomnode.findings import Candidate, Point
+from dicomnode.findings import Finding, Point
 from dicomnode.imaging import outlines
 from dicomnode.imaging.energy_bands import LOWEST
 from dicomnode.imaging.preprocessing import Breast
+from dicomnode.inference.certainty import log_odds_of
 from dicomnode.inference.predictor import Predictor
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 SIDE = 128
 MOST_LOOKS = 4
 _LOWEST_PEAK = 0.12  # below this, a second look hardly ever gives a mark
 _FIELD_IN_DIAMETERS = 2.4
 _FIELD_MM = (40.0, 110.0)
-Maps = TypeVar("Maps", np.ndarray, Tensor)
+Maps = TypeVar("Maps", np.ndarray, "Tensor")
 
 
 def close_up_view(breast: Breast, centre: Point, diameter_mm: float) -> np.ndarray:
@@ -31,7 +33,7 @@ def close_up_view(breast: Breast, centre: Point, diameter_mm: float) -> np.ndarr
     return np.array([[zoom, 0, (SIDE - 1) / 2 - zoom * x], [0, zoom, (SIDE - 1) / 2 - zoom * y]])
 
 
-def view_of(breast: Breast, candidate: Candidate) -> np.ndarray:
+def view_of(breast: Breast, candidate: Finding) -> np.ndarray:
     return close_up_view(breast, candidate.centre, 2 * math.sqrt(candidate.area_mm2 / math.pi))
 
 
@@ -47,8 +49,8 @@ def verdicts(logits: Maps) -> Maps:
 
 
 def look_again(
-    candidates: list[Candidate], outline_logits: np.ndarray, breast: Breast, predictor: Predictor, share: float
-) -> list[Candidate]:
+    candidates: list[Finding], outline_logits: np.ndarray, breast: Breast, predictor: Predictor, share: float
+) -> list[Finding]:
     """Candidates come strongest first. For those that are looked at, both networks decide certainty and outline."""
     if not (views := [view_of(breast, each) for each in candidates[:MOST_LOOKS] if each.certainty > _LOWEST_PEAK]):
         return candidates
@@ -62,7 +64,7 @@ def look_again(
     return without_repeats(sorted([*judged, *candidates[len(views) :]], key=lambda each: -each.certainty))
 
 
-def _redrawn(candidate: Candidate, inside: np.ndarray, view: np.ndarray, breast: Breast) -> Candidate:
+def _redrawn(candidate: Finding, inside: np.ndarray, view: np.ndarray, breast: Breast) -> Finding:
     """The first outline stays if the new one misses the centre, or does not fit in the close-up."""
     middle = (SIDE // 2, SIDE // 2)
     _, labels = cv2.connectedComponents((inside > inside[middle] / 2).view(np.uint8))

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from dicomnode.imaging.preprocessing import Preprocessing
-from dicomnode.inference.settings import Architecture, Scoring, Task
+from dicomnode.inference.settings import Architecture, Scoring
+
+Task = Literal["lesion", "second-look", "pectoral"]
 
 
 @dataclass(frozen=True)

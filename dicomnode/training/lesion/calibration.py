@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from dicomnode.analyses.detector import Detector
-from dicomnode.analyses.masses.scoring import log_odds_of, score
+from dicomnode.analyses.masses.scoring import score
+from dicomnode.analyses.model_set import read_models
 from dicomnode.errors import UserError
 from dicomnode.findings import FALSE_MARKS_PER_IMAGE
-from dicomnode.inference.model_set import read_model_files
+from dicomnode.inference.certainty import log_odds_of
 from dicomnode.inference.settings import Scoring
 from dicomnode.training.data.cases import Case
 from dicomnode.training.metrics.detections import collect, with_other_views
@@ -31,12 +32,17 @@ def calibrate_model(
     if not val:
         raise UserError('calibration needs rows whose split is "val" and whose finding is "none" or "lesion"')
     detector = Detector(models, device)
-    detections = collect(lambda *image: detector.find_unscored(detector.models.prepare(*image)), val, "Calibrating")
-    scoring = fit_certainty(detections, detector.scoring)
+    earlier = detector.models.settings["lesion"]
+    raw = earlier.scoring.model_copy(update={"slope": 1, "offset": 0, "muscle_penalty": 0, "pairing_weight": 0})
+    detector.predictors["lesion"] = replace(
+        detector.predictors["lesion"], settings=earlier.model_copy(update={"scoring": raw})
+    )
+    detections = collect(detector.detect, val, "Calibrating")
+    scoring = fit_certainty(detections, earlier.scoring)
     scoring = set_thresholds(
         [each for each in detections if each.case.source in (normals_from or [each.case.source])], scoring
     )
-    for task, files in read_model_files(models).items():
+    for task, files in read_models(models)[1].items():
         if task == "lesion":
             files = replace(files, settings=files.settings.model_copy(update={"scoring": scoring}))
         if task != "pectoral" or (models and models.resolve() != out.resolve()):
@@ -57,7 +63,13 @@ def fit_certainty(detections: Sequence[Detection], scoring: Scoring) -> Scoring:
 
 
 def set_thresholds(detections: Sequence[Detection], scoring: Scoring) -> Scoring:
-    scored = [each.with_findings(score(each.findings, scoring)) for each in detections if each.findings]
+    scored = [
+        replace(
+            each, view=replace(each.view, outcomes=each.view.outcomes | {"masses": score(each.candidates, scoring)})
+        )
+        for each in detections
+        if each.view
+    ]
     curve = Froc(with_other_views(scored))
     # Rounded up, so that the false mark which sets a threshold stays below it in any precision.
     thresholds = {

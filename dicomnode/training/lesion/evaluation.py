@@ -11,13 +11,12 @@ from scipy.special import expit, logit
 
 from dicomnode.analyses.detector import Detector
 from dicomnode.errors import UserError
-from dicomnode.exam.pairing import pair
 from dicomnode.findings import FALSE_MARKS_PER_IMAGE, OperatingPoint
 from dicomnode.inference.settings import Scoring
 from dicomnode.training.data.cases import Case
 from dicomnode.training.lesion import paper_candidates
 from dicomnode.training.metrics import plots, stress
-from dicomnode.training.metrics.detections import by_exam, collect
+from dicomnode.training.metrics.detections import by_exam, collect, exam_of
 from dicomnode.training.metrics.estimates import Cell, Tables, bootstrap, by_source, mean
 from dicomnode.training.metrics.froc import RATES, Basis, Detection, Froc, hits, pooled_sensitivity
 
@@ -29,7 +28,7 @@ def evaluate(detector: Detector, cases: Sequence[Case], out: Path, paper_rule: b
     if not (cases := [case for case in cases if case.finding != "unsure"]):
         raise UserError('no row of this split and source has the finding "lesion" or "none"')
     detect = partial(paper_candidates.detect, detector) if paper_rule else detector.detect
-    detections, scoring = collect(detect, cases), detector.scoring
+    detections, scoring = collect(detect, cases), detector.models.settings["lesion"].scoring
     sources = by_source(detections)
     with_lesions = {source: own for source, own in sources.items() if any(each.lesions for each in own)}
     tables = {
@@ -107,7 +106,7 @@ def _operating_rows(sources: dict[str, list[Detection]], scoring: Scoring) -> Ro
 
 
 def _muscle_rows(detections: list[Detection], scoring: Scoring) -> Rows:
-    if not (views := [detection for detection in detections if detection.findings and detection.findings.muscle]):
+    if not (views := [detection for detection in detections if detection.view and detection.view.anatomy.muscle]):
         return []
     rows: Rows = []
     rules = {"no mask": 0.0, "the model's penalty": scoring.muscle_penalty, "every mark on it removed": math.inf}
@@ -148,13 +147,12 @@ def _pair_rows(sources: dict[str, list[Detection]]) -> Rows:
                 )
         marked_in_both = made = right = 0
         for views in ([breast["CC"], breast["MLO"]] for breast in breasts.values() if {"CC", "MLO"} <= set(breast)):
-            cc, mlo = (view.findings.only("balanced") for view in views if view.findings)
-            in_cc, in_mlo = (
-                [hits(mark.centre, view.lesions[0]) for mark in shown.candidates]
-                for view, shown in zip(views, (cc, mlo), strict=True)
-            )
-            pairs = [(in_cc[i], in_mlo[j]) for i, j in pair(cc, mlo)]
-            marked_in_both += any(in_cc) and any(in_mlo)
+            truth = {each.view: each.lesions[0] for each in views}
+            is_true = {mark: hits(mark.finding.centre, truth[mark.view]) for mark in exam_of(views).marks()}
+            pairs = {
+                mark.number: [is_true[each] for each in mark.lesion] for mark in is_true if len(mark.lesion) == 2
+            }.values()
+            marked_in_both += len({mark.view for mark in is_true if is_true[mark]}) == 2
             right += any(map(all, pairs))
             made += sum(one != other for one, other in pairs)
         if marked_in_both:

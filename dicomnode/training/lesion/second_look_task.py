@@ -13,7 +13,7 @@ from dicomnode.analyses.masses import second_look
 from dicomnode.analyses.masses.candidates import find_candidates
 from dicomnode.analyses.masses.second_look import SIDE
 from dicomnode.errors import UserError
-from dicomnode.findings import Candidate
+from dicomnode.findings import Finding
 from dicomnode.inference.predictor import Predictor
 from dicomnode.training.data import augmentation
 from dicomnode.training.data.examples import Example, source_repeats
@@ -120,6 +120,6 @@ def _anywhere(example: Example) -> Place:
     return Place(example, second_look.close_up_view(example.breast, middle, 0), False)
 
 
-def _is_on_a_lesion(example: Example, mark: Candidate) -> bool:
+def _is_on_a_lesion(example: Example, mark: Finding) -> bool:
     x, y = example.breast.from_image_mm(mark.centre)
     return bool(example.lesion_mask[int(y) : int(y) + 1, int(x) : int(x) + 1].any())

@@ -2,20 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from rich.console import Console
 from rich.progress import track
 
-from dicomnode.analyses.masses.scoring import with_other_view
-from dicomnode.exam.pairing import other_view
-from dicomnode.findings import Findings, Spacing
+from dicomnode.errors import NotAnalysable
+from dicomnode.exam.assembly import Exam, assemble
+from dicomnode.exam.views import View
+from dicomnode.findings import Outcomes, Spacing
 from dicomnode.imaging.outlines import fill_outline
 from dicomnode.training.data.cases import Case
 from dicomnode.training.data.labelled_image import LabelledImage, load, naming_the_row
 from dicomnode.training.metrics.froc import Detection, hits
 
-Detect = Callable[[np.ndarray, Spacing, bool], Findings]
+Detect = Callable[[np.ndarray, Spacing, bool], Outcomes]
 
 
 def images(cases: Sequence[Case], description: str) -> Iterator[LabelledImage]:
@@ -26,8 +28,12 @@ def collect(detect: Detect, cases: Sequence[Case], description: str = "Detecting
     detections = []
     for image in images(cases, description):
         with naming_the_row(image.case):
-            findings = detect(image.pixels, image.spacing, image.is_mlo)
-        detection = Detection(image.case, image.lesions(), findings.candidates, findings)
+            outcomes = detect(image.pixels, image.spacing, image.is_mlo)
+            if reason := outcomes["masses"].reason:
+                raise NotAnalysable(reason)
+        case = image.case
+        view = View(uid=case.where, laterality=case.laterality or "", projection=case.view, outcomes=outcomes)
+        detection = Detection(case, image.lesions(), outcomes["masses"].findings, view)
         for lesion in detection.lesions if image.case.lesion_label == "outline" else ():
             for hit in (each for each in detection.candidates if hits(each.centre, lesion)):
                 found = fill_outline(hit.outline, image.pixels.shape, image.spacing)
@@ -43,15 +49,19 @@ def by_exam(detections: Sequence[Detection]) -> dict[tuple[str, str], list[Detec
     return exams
 
 
+def exam_of(detections: Sequence[Detection]) -> Exam[View]:
+    return assemble([detection.view for detection in detections if detection.view], "balanced")
+
+
 def with_other_views(detections: Sequence[Detection]) -> list[Detection]:
-    exams = by_exam(detections)
-    rescored = []
-    for detection in detections:
-        assert detection.findings
-        other = other_view(detection, exams[detection.case.patient, detection.case.exam])
-        paired = with_other_view(detection.findings, other.findings if other else None, detection.view == "MLO")
-        rescored.append(detection.with_findings(paired))
-    return rescored
+    """With the certainties that a node would report for their exams."""
+    weighed = {
+        view: findings
+        for own in by_exam(detections).values()
+        for (view, analysis), findings in exam_of(own).findings.items()
+        if analysis == "masses"
+    }
+    return [replace(detection, candidates=weighed[detection.view]) for detection in detections if detection.view]
 
 
 def dice(found: np.ndarray, truth: np.ndarray) -> float:

@@ -3,13 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from dicomnode.findings import Candidate, Findings, Point
+from dicomnode.exam.views import View
+from dicomnode.findings import Finding, Point
 from dicomnode.training.data.cases import Case
 from dicomnode.training.data.labelled_image import Lesion
 from dicomnode.training.metrics.estimates import by_source
@@ -29,22 +30,11 @@ class Detection:
 
     case: Case
     lesions: list[Lesion]
-    candidates: list[Candidate]
-    findings: Findings | None = None
+    candidates: list[Finding]
+    view: View | None = None  # with the outcomes that the candidates come from
     dice: dict[tuple[int, Point], float] = field(default_factory=dict)  # by lesion label and hit's centre
 
-    @property
-    def laterality(self) -> str | None:
-        return self.case.laterality
-
-    @property
-    def view(self) -> str:
-        return self.case.view
-
-    def with_findings(self, findings: Findings) -> "Detection":
-        return replace(self, candidates=findings.candidates, findings=findings)
-
-    def best_hit(self, lesion: Lesion) -> Candidate | None:
+    def best_hit(self, lesion: Lesion) -> Finding | None:
         return next((candidate for candidate in self.candidates if hits(candidate.centre, lesion)), None)
 
     @cached_property
@@ -52,7 +42,7 @@ class Detection:
         return [hit.certainty if (hit := self.best_hit(lesion)) else 0.0 for lesion in self.lesions]
 
     @cached_property
-    def false_marks(self) -> list[Candidate]:
+    def false_marks(self) -> list[Finding]:
         return [each for each in self.candidates if not any(hits(each.centre, lesion) for lesion in self.lesions)]
 
 

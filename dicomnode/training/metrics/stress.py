@@ -6,7 +6,7 @@ from functools import partial
 import cv2
 import numpy as np
 
-from dicomnode.findings import Findings, Spacing
+from dicomnode.findings import Outcomes, Spacing
 from dicomnode.training.metrics.detections import Detect
 
 
@@ -33,6 +33,6 @@ CHANGES: dict[str, Callable[[np.ndarray, Spacing], np.ndarray]] = {
 }
 
 
-def detect_changed(detect: Detect, change: str, pixels: np.ndarray, spacing: Spacing, is_mlo: bool) -> Findings:
+def detect_changed(detect: Detect, change: str, pixels: np.ndarray, spacing: Spacing, is_mlo: bool) -> Outcomes:
     unit = cv2.normalize(pixels, None, 0, 1, cv2.NORM_MINMAX, cv2.CV_32F).clip(0, 1)
     return detect(CHANGES[change](unit, spacing).clip(0, 1).astype(np.float32), spacing, is_mlo)

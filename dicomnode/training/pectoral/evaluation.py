@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from dicomnode.analyses.analysis import DecodedImage
+from dicomnode.analyses.anatomy.analysis import AnatomyAnalysis
 from dicomnode.analyses.detector import Detector
 from dicomnode.errors import UserError
 from dicomnode.findings import Outline, Spacing
 from dicomnode.imaging.outlines import fill_outline
-from dicomnode.imaging.preprocessing import preprocess
 from dicomnode.training.data.cases import Case
 from dicomnode.training.data.labelled_image import naming_the_row
 from dicomnode.training.metrics import plots
@@ -51,8 +52,12 @@ def measure(find: Callable[[np.ndarray, Spacing], Outline | None], cases: Sequen
 
 
 def muscle_finder(detector: Detector) -> Callable[[np.ndarray, Spacing], Outline | None]:
-    settings = detector.models.settings["pectoral"].preprocessing
-    return lambda pixels, spacing: detector.find_muscle(preprocess(pixels, spacing, settings))
+    def find(pixels: np.ndarray, spacing: Spacing) -> Outline | None:
+        analysis = AnatomyAnalysis()
+        prepared = analysis.prepare(DecodedImage(pixels, spacing, is_mlo=True), detector.models.settings)
+        return analysis.find(prepared, detector.predictors, {}).regions.get("muscle")
+
+    return find
 
 
 def evaluate(detector: Detector, cases: Sequence[Case], out: Path) -> Tables:

@@ -1,0 +1,84 @@
+"""What every analysis declares. Its `prepare` runs beside the image, and its `find` wherever the networks are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dicomnode.errors import NotAnalysable
+from dicomnode.findings import Concept, Finding, Measure, Outcome, Outcomes, Spacing
+from dicomnode.imaging.preprocessing import Breast, Preprocessing, preprocess
+from dicomnode.inference.model_files import ModelFiles
+from dicomnode.inference.predictor import Predictor
+from dicomnode.inference.settings import ModelSettings
+
+MILLIMETRE = Concept("mm", "UCUM", "millimeter")
+_SQUARE_MILLIMETRE = Concept("mm2", "UCUM", "square millimeter")
+
+
+@dataclass(frozen=True)
+class DecodedImage:
+    """Bright where dense, with the chest wall on the left or the right."""
+
+    pixels: np.ndarray
+    spacing: Spacing
+    is_mlo: bool
+    _breasts: dict[Preprocessing, Breast] = field(default_factory=dict)
+
+    def breast(self, settings: Preprocessing) -> Breast:
+        """Analyses that ask with the same settings share the work."""
+        if settings not in self._breasts:
+            self._breasts[settings] = preprocess(self.pixels, self.spacing, settings)
+        return self._breasts[settings]
+
+
+@dataclass(frozen=True)
+class Marking:
+    """The words and codes of an analysis whose findings become marks."""
+
+    label: str  # before a lesion's number
+    key: str  # of an image's list in findings.json
+    in_reports: Concept
+    in_segmentations: Concept
+    colour: tuple[int, int, int]
+
+
+class Analysis(ABC):
+    name: str  # stored with its outcomes
+    subject: str  # completes "not analysed for ..."
+    algorithm: str
+    model: str | None = None  # the name of its files in a model folder
+    marking: Marking | None = None
+    is_essential = False  # without its outcome, the image counts as not analysed at all
+
+    def read_models(self, folder: Path | None) -> dict[str, ModelFiles]:
+        return {self.model: ModelFiles.read(folder, self.model)} if self.model else {}
+
+    def coarsest_mm(self, models: Mapping[str, ModelSettings]) -> float:
+        """How far an image may be reduced before `prepare` sees it."""
+        if not self.model:
+            return np.inf
+        settings = models[self.model].preprocessing
+        return 0.0 if settings.normalise_before_resampling else 0.75 * settings.spacing_mm
+
+    @abstractmethod
+    def prepare(self, image: DecodedImage, models: Mapping[str, ModelSettings]) -> Any:
+        """All that may leave this machine for a cluster. Raises NotAnalysable for a view that it does not accept."""
+
+    @abstractmethod
+    def find(self, prepared: Any, predictors: Mapping[str, Predictor], earlier: Outcomes) -> Outcome:
+        """`earlier` holds the outcomes of the analyses that stand before this one."""
+
+    def given_up(self, error: NotAnalysable) -> Outcome:
+        if self.is_essential:
+            raise error
+        return Outcome(reason=str(error))
+
+    def measures(self, finding: Finding) -> list[Measure]:
+        return [
+            Measure("long_axis_mm", Concept("103339001", "SCT", "Long axis"), finding.long_axis_mm, MILLIMETRE),
+            Measure("area_mm2", Concept("42798000", "SCT", "Area"), finding.area_mm2, _SQUARE_MILLIMETRE),
+        ]

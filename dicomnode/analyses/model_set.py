@@ -1,0 +1,57 @@
+"""The models of all the analyses, and the half of their work that needs the models' settings but no PyTorch."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dicomnode.analyses import catalogue
+from dicomnode.analyses.analysis import DecodedImage
+from dicomnode.errors import NotAnalysable, UserError
+from dicomnode.findings import Spacing
+from dicomnode.inference.model_files import ModelFiles
+from dicomnode.inference.settings import ModelSettings
+
+# For each analysis, its input or the outcome that says why there is none. No header, and nothing outside the breast.
+Prepared = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ModelSet:
+    settings: dict[str, ModelSettings]
+    version: str  # changes with any network's weights, settings or thresholds
+
+    @classmethod
+    def read(cls, folder: Path | None) -> "ModelSet":
+        return read_models(folder)[0]
+
+    @property
+    def coarsest_input_mm(self) -> float:
+        """How far a caller may reduce an image first."""
+        return min(analysis.coarsest_mm(self.settings) for analysis in catalogue.ANALYSES)
+
+    def prepare(self, pixels: np.ndarray, spacing: Spacing, is_mlo: bool) -> Prepared:
+        image, prepared = DecodedImage(pixels, spacing, is_mlo), {}
+        for analysis in catalogue.ANALYSES:
+            try:
+                prepared[analysis.name] = analysis.prepare(image, self.settings)
+            except NotAnalysable as error:
+                prepared[analysis.name] = analysis.given_up(error)
+        return prepared
+
+
+def read_models(folder: Path | None) -> tuple[ModelSet, dict[str, ModelFiles]]:
+    """A site's folder may hold some of the models; the shipped ones serve for the rest."""
+    by_model = {analysis.model: analysis for analysis in catalogue.ANALYSES if analysis.model}
+    names = [f"{model}.json" for model in sorted(by_model)]
+    if folder and not any((folder / name).is_file() for name in names):
+        raise UserError(f"{folder} holds neither {' nor '.join(names)}, so it is no model folder")
+    files: dict[str, ModelFiles] = {}
+    versions = []
+    for model in sorted(by_model):
+        files |= (own := by_model[model].read_models(folder))
+        described = "".join(each.settings.model_dump_json() for each in own.values())
+        versions.append(f"{model}-{hashlib.sha256(described.encode()).hexdigest()[:8]}")
+    return ModelSet({name: each.settings for name, each in files.items()}, "+".join(versions)), files

@@ -1,0 +1,29 @@
+"""Alerts about something that has happened. They stand until an admin dismisses them, even if the study goes."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from dicomnode.ledger.database import record
+from dicomnode.ledger.schema import Alert, Sender, Study
+
+
+def raise_alert(session: Session, study: Study, problem: str) -> None:
+    text = f"Study {study.id} ({study.study_uid}): {problem}"
+    if not study.is_trial and not session.scalar(select(Alert.id).filter_by(text=text)):
+        session.add(Alert(text=text))
+        record(session, study, "node", "raised an alert:", problem)
+
+
+def dismiss(session: Session, actor: str, through: int | None = None) -> list[str]:
+    """Those up to this number, or all. Studies whose sender has left the config stop waiting for it too."""
+    raised = select(Alert).order_by(Alert.id)
+    alerts = session.scalars(raised if through is None else raised.where(Alert.id <= through)).all()
+    texts = [alert.text for alert in alerts]
+    for alert in alerts:
+        session.delete(alert)
+    for sender in session.scalars(select(Sender).join(Study).where(Sender.is_waiting, Study.state == "closed")).all():
+        sender.is_waiting = False
+        texts.append(f"Study {sender.study_id} cannot be routed, since {sender.title} is no peer.")
+    for text in texts:
+        record(session, None, actor, "dismissed the alert:", text)
+    return texts
