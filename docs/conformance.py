@@ -1,6 +1,5 @@
 """Writes the tables of conformance.md from the code: python -m docs.conformance"""
 
-import re
 from pathlib import Path
 
 from pydicom.uid import UID
@@ -9,6 +8,7 @@ from dicomnode.kinds import SOP_CLASSES
 from dicomnode.network import contexts, retrieval, transport
 from dicomnode.reading.decoders import DECODED_SYNTAXES, LOSSY_SYNTAXES
 from dicomnode.reading.triage import MAMMOGRAM_CLASSES
+from docs.generated import with_blocks
 
 
 def _rows(uids, note):
@@ -19,7 +19,7 @@ def _table(heading, *groups):
     return "\n".join([f"| {heading} |", "|---|---|---|", *(row for group in groups for row in group)])
 
 
-TABLES = {
+BLOCKS = {
     "classes": _table(
         "SOP class | UID | role",
         _rows([contexts.VERIFICATION], "SCU and SCP"),
@@ -41,12 +41,6 @@ TABLES = {
 }
 
 
-def with_tables(page):
-    return re.sub(
-        r"(<!-- (\w+) -->\n).*?(<!-- end -->)", lambda at: f"{at[1]}{TABLES[at[2]]}\n{at[3]}", page, flags=re.S
-    )
-
-
 if __name__ == "__main__":
     path = Path(__file__).with_suffix(".md")
-    path.write_text(with_tables(path.read_text()))
+    path.write_text(with_blocks(path.read_text(), BLOCKS))

@@ -5,9 +5,11 @@ import urllib.request
 from pathlib import Path
 
 import pydicom
+import pytest
 
 from dicomnode.config import load_config
-from docs.conformance import with_tables
+from docs import conformance, states
+from docs.generated import with_blocks
 from tests.harness import judges
 from tests.harness.node import Node
 from tests.harness.programs import dicomnode, run
@@ -61,6 +63,7 @@ def test_the_containers_config_loads_with_its_environment(monkeypatch):
     assert (config.node.host, config.node.data_dir, config.peers[0].host) == ("0.0.0.0", Path("/data"), "orthanc")
 
 
-def test_the_conformance_statement_has_todays_tables():
-    page = ROOT / "docs/conformance.md"
-    assert with_tables(page.read_text()) == page.read_text(), "run `python -m docs.conformance`"
+@pytest.mark.parametrize("module", [conformance, states])
+def test_the_pages_that_are_written_from_the_code_are_up_to_date(module):
+    page = Path(module.__file__).with_suffix(".md").read_text()
+    assert with_blocks(page, module.BLOCKS) == page, f"run `python -m {module.__name__}`"
