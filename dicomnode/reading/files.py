@@ -81,8 +81,12 @@ def read_whole(path: Path) -> Dataset:
     return dataset
 
 
+class _Bytes(io.BytesIO):
+    name = ""  # pydicom asks every buffered file for one
+
+
 def _open(source: Path | bytes) -> Any:
-    return io.BytesIO(source) if isinstance(source, bytes) else io.FileIO(source)
+    return _Bytes(source) if isinstance(source, bytes) else io.FileIO(source)
 
 
 def _inflate(source: BinaryIO, target: BinaryIO) -> None:
