@@ -1,5 +1,7 @@
 """Streaming the files of a multipart request into the node."""
 
+from dataclasses import replace
+
 from fastapi import HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from python_multipart.exceptions import MultipartParseError
@@ -31,9 +33,16 @@ class _Parts:
         spool, self.spool = self.spool, None
         if self.only_study and spool.study_uid() not in ("", self.only_study):
             spool.close()
-            self.receipts.append(Receipt(CANNOT_UNDERSTAND, "it belongs to another study than the address names"))
+            self.note(spool, Receipt(CANNOT_UNDERSTAND, "it belongs to another study than the address names"))
         else:
-            self.receipts.append(self.receiver.store(self.transfer, spool))
+            self.note(spool, self.receiver.store(self.transfer, spool))
+
+    def note(self, spool: Spool, receipt: Receipt) -> None:
+        """Every receipt names its object, if the object's first bytes do."""
+        if not receipt.sop_uid:
+            sop_class, sop_uid = (spool.header_text(keyword) for keyword in ("SOPClassUID", "SOPInstanceUID"))
+            receipt = replace(receipt, sop_class=sop_class, sop_uid=sop_uid)
+        self.receipts.append(receipt)
 
 
 async def receive_parts(
@@ -55,7 +64,7 @@ async def receive_parts(
     finally:
         await run_in_threadpool(receiver.end, transfer)
     if parts.spool:
-        parts.receipts.append(Receipt(CANNOT_UNDERSTAND, "the request ended in the middle of a file"))
+        parts.note(parts.spool, Receipt(CANNOT_UNDERSTAND, "the request ended in the middle of a file"))
     if not parts.receipts:
         raise HTTPException(400, "The request holds no file.")
     return parts.receipts

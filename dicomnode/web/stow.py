@@ -8,7 +8,7 @@ from pydicom import Dataset
 
 from dicomnode.config import Peer
 from dicomnode.network.admission import Rejection, is_address_of
-from dicomnode.network.receiving import OUT_OF_RESOURCES
+from dicomnode.network.receiving import OUT_OF_RESOURCES, Receipt
 from dicomnode.results.instance import dataset, reference
 from dicomnode.web.multipart import receive_parts
 from dicomnode.web.rendering import TheNode, address, bearer_token
@@ -23,9 +23,9 @@ def _peer(request: Request, node: TheNode) -> Peer:
             if is_address_of(peer, address(request)) and (request.url.scheme == "https" or not peer.tls):
                 return peer
             reason = "STOW-RS from another address than the peer's, or without the TLS that it must use"
-            node.listener.rejections.add(Rejection(peer.ae_title, address(request), reason))
+            node.listener.note(Rejection(peer.ae_title, address(request), reason))
             raise HTTPException(403, reason)
-    node.listener.rejections.add(Rejection("", address(request), "STOW-RS without a peer's token"))
+    node.listener.note(Rejection("", address(request), "STOW-RS without a peer's token"))
     raise HTTPException(401, "Send a peer's token as a Bearer authorization.", {"WWW-Authenticate": "Bearer"})
 
 
@@ -35,18 +35,23 @@ async def store(
     request: Request, node: TheNode, peer: Annotated[Peer, Depends(_peer)], study_uid: str | None = None
 ) -> Response:
     if node.intake.open_transfers() >= node.config.node.max_associations:
+        node.listener.note(Rejection(peer.ae_title, address(request), "max_associations are open"))
         raise HTTPException(503, "max_associations are open.", {"Retry-After": "5"})
     receipts = await receive_parts(request, node.intake, node.intake.begin(peer.ae_title, peer), study_uid)
-    stored: list[Dataset] = []
-    failed: list[Dataset] = []
-    for receipt in receipts:
-        item = reference(receipt.sop_class, receipt.sop_uid)
-        if receipt.status:
-            item.FailureReason = receipt.status
-        (failed if receipt.status else stored).append(item)
-    answer = dataset(RetrieveURL=None, ReferencedSOPSequence=stored)
-    if failed:
-        answer.FailedSOPSequence = failed
-    is_full = any(receipt.status == OUT_OF_RESOURCES for receipt in receipts)
+    stored = [receipt for receipt in receipts if not receipt.status]
+    failed = [receipt for receipt in receipts if receipt.status]
+    answer = dataset(RetrieveURL=None, ReferencedSOPSequence=[_item(receipt) for receipt in stored])
+    if named := [_item(receipt) for receipt in failed if receipt.sop_uid]:
+        answer.FailedSOPSequence = named
+    if nameless := [dataset(FailureReason=receipt.status) for receipt in failed if not receipt.sop_uid]:
+        answer.OtherFailuresSequence = nameless
+    is_full = any(receipt.status == OUT_OF_RESOURCES for receipt in failed)
     status = 200 if not failed else 202 if stored else 503 if is_full else 409
     return Response(answer.to_json(), status, media_type="application/dicom+json")
+
+
+def _item(receipt: Receipt) -> Dataset:
+    item = reference(receipt.sop_class, receipt.sop_uid)
+    if receipt.status:
+        item.FailureReason = receipt.status
+    return item
