@@ -158,6 +158,9 @@ class Peer(Section):
     max_study_age_days: Annotated[int, Field(ge=0)] | None = None
     tls: bool = False
     storage_commitment: bool = False
+    catch_up_days: Annotated[int, Field(ge=1, le=365)] | None = None
+    catch_up_minutes: Positive = 5
+    catch_up_method: Literal["move", "get"] = "move"
     token: Annotated[SecretStr, Field(min_length=16)] | None = None
     stow_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
     stow_authorization: SecretStr | None = None
@@ -178,6 +181,8 @@ class Peer(Section):
             raise ValueError(f"{self.ae_title} needs a port for its results, or stow_url, reply_to or outputs = []")
         if self.storage_commitment and self.stow_url:
             raise ValueError("storage_commitment cannot be combined with stow_url")
+        if self.catch_up_days and not self.port:
+            raise ValueError(f"{self.ae_title} needs a port for catch_up_days, on which the node can query it")
         return self
 
 

@@ -253,6 +253,7 @@ class Pull(Numbered):
     study_uid: Mapped[str] = mapped_column(index=True)
     method: Mapped[Literal["move", "get"]]
     send_results: Mapped[bool]
+    is_scheduled: Mapped[bool] = mapped_column(default=False)  # of a missed study, which then counts as a live one
     state: Mapped[Literal["waiting", "fetching", "fetched", "failed"]] = mapped_column(default="waiting", index=True)
     error: Mapped[str | None]
     changed_at: Mapped[float] = mapped_column(default=time.time, onupdate=time.time)

@@ -170,7 +170,8 @@ class Intake:
         # Not every archive names who asked for a C-MOVE, so what arrives while it runs counts as pulled too.
         pulls = select(Pull).filter_by(study_uid=study_uid).order_by(Pull.id.desc())
         is_ours = (fetched_by or "").strip() == self.config().node.ae_title
-        if pull := session.scalar(pulls if is_ours else pulls.filter_by(state="fetching", peer=transfer.actor)):
+        pull = session.scalar(pulls if is_ours else pulls.filter_by(state="fetching", peer=transfer.actor))
+        if pull and not pull.is_scheduled:
             return Origin(transfer.actor, is_trial=not pull.send_results, is_background=True)
         return Origin(transfer.actor, is_trial=False)
 

@@ -13,6 +13,7 @@ from dicomnode.ledger.ownership import own
 from dicomnode.ledger.schema import Fact
 from dicomnode.network.listener import Listener
 from dicomnode.service import outbox, retention
+from dicomnode.service.catching_up import CatchingUp
 from dicomnode.service.chores import recurring
 from dicomnode.service.config_file import ConfigFile
 from dicomnode.service.courier import Courier
@@ -104,6 +105,7 @@ class Node:
             (self.listener.sweep, 1),
             (self._notice_changes, 1),
             (self._publish_readiness, 1),
+            (CatchingUp(self.ledger, self._config).ask_peers_that_are_due, 1),
             (self._keep_house, housekeeping_seconds),
         ]
         for chore, seconds in chores:

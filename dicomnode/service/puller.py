@@ -1,4 +1,4 @@
-"""Fetching the studies that `dicomnode pull` asked for, one at a time and only when the queue is short."""
+"""Fetching missed studies and those that `dicomnode pull` asked for, one at a time and when the queue is short."""
 
 import logging
 import threading
@@ -38,9 +38,8 @@ class Puller(threading.Thread):
 
     def _next(self) -> Pull | None:
         with self.ledger.read() as session:
-            pull = session.scalar(
-                select(Pull).where(Pull.state.in_(("waiting", "fetching"))).order_by(Pull.id).limit(1)
-            )
+            unfinished = select(Pull).where(Pull.state.in_(("waiting", "fetching")))
+            pull = session.scalar(unfinished.order_by(Pull.is_scheduled.desc(), Pull.id).limit(1))
             queued = pull and session.scalar(select(func.count()).where(Image.state == "queued"))
         return pull if pull and (queued or 0) < _SHORT_QUEUE and self.intake.has_room() else None
 
@@ -63,3 +62,5 @@ class Puller(threading.Thread):
             session.execute(update(Pull).filter_by(id=pull.id).values(state=state, error=error))
             if error:
                 record(session, None, "node", "failed", f"to pull a study from {pull.peer}: {error}")
+        if error and pull.is_scheduled:  # no command waits to show it
+            self.ledger.note_peer_error(pull.peer, f"cannot fetch a missed study: {error}")

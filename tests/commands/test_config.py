@@ -37,6 +37,7 @@ PEER = '[[peers]]\nae_title = "PACS"\nhost = "pacs"\n'
         ('[analysis]\ncluster = "scheduler:8786"', "tls://HOST:PORT"),
         ('[analysis]\ncluster = "tls://scheduler:8786"', "needs cluster_certificate"),
         (PEER, "PACS needs a port"),
+        (PEER + "outputs = []\ncatch_up_days = 1", "needs a port for catch_up_days"),
         (PEER + 'port = 1\noutputs = ["sr"]', "peers #1 outputs #1 = 'sr'"),
         (PEER + 'reply_to = ["ARCHIVE"]', "names ARCHIVE"),
         (PEER + 'port = 1\naccept_from = ["pacs"]', "accept_from"),

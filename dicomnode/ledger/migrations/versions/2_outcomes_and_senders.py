@@ -100,6 +100,7 @@ def _add_columns() -> None:
             *(sa.Column(name, sa.String) for name in ("content_digest", "seal")),
         ],
         "deliveries": [_required("possible_copies", sa.Integer, "0")],
+        "pulls": [_required("is_scheduled", sa.Boolean, "0")],
         "purged_images": [
             sa.Column(name, sa.String) for name in ("study_key", "patient_key", "issuer_key", "uid_key", "details_key")
         ],
