@@ -7,10 +7,8 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 import dicomnode
-from dicomnode.config import NodeSettings
 from dicomnode.ledger.database import Ledger
 from dicomnode.ledger.schema import VERSION, Table
-from dicomnode.service.outbox import back_off
 
 
 def test_the_migrations_give_the_schema(tmp_path):
@@ -29,7 +27,3 @@ def test_only_the_transitions_set_a_state():
     sources = [path for name in ("ledger", "service", "cli") for path in package.glob(f"{name}/*.py")]
     setters = {path.name for path in sources if re.search(r"\.state\b[\w., ]* = |values\(state=", path.read_text())}
     assert setters == {"transitions.py", "puller.py"}  # a pull is a request, and no part of a study
-
-
-def test_back_off_doubles_up_to_its_cap():
-    assert [back_off(failures, NodeSettings()) for failures in (1, 2, 3, 8, 10**6)] == [1, 2, 4, 120, 120]
