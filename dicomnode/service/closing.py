@@ -22,7 +22,7 @@ def why_complete(study: Study, idle_seconds: float, is_carried: bool, quiet_seco
         usable = [image for image in usable if image.kind != "processing"]
     # Once a whole exam has been reported, late images gather, so that they give one more report and not one each.
     reported = {image_id for result in study.results if result.holders for image_id in result.image_ids}
-    if _has_standard_views(image for image in study.images if image.id in reported and image.state != "refused"):
+    if _has_standard_views(image for image in study.images if image.id in reported and image.pixel_digest):
         usable = [image for image in usable if image.id not in reported]
     return "the four standard views are in" if _has_standard_views(usable) else None
 

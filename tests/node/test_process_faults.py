@@ -110,6 +110,9 @@ def test_a_nearly_full_disk_refuses_keeps_delivering_and_recovers(tmp_path, pacs
         node.wait_until(study[0], "delivered")
         (tmp_path / "ballast").unlink()
         wait_for(lambda: is_ready(node))
+        wait_for(
+            lambda: "NOT ANALYSED: L CC (the node refused it" in "".join(map(judges.statements, pacs.of(later[0])))
+        )
         assert node.send(later) == [0] * 4
 
 

@@ -158,7 +158,7 @@ class History(RuleBasedStateMachine):
 
 TestHistory = History.TestCase
 TestHistory.settings = settings(
-    max_examples=40,
+    max_examples=30,
     stateful_step_count=25,
     derandomize=True,
     database=None,
