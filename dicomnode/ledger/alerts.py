@@ -23,7 +23,9 @@ def dismiss(session: Session, actor: str, through: int | None = None) -> list[st
         session.delete(alert)
     for sender in session.scalars(select(Sender).join(Study).where(Sender.is_waiting, Study.state == "closed")).all():
         sender.is_waiting = False
-        texts.append(f"Study {sender.study_id} cannot be routed, since {sender.title} is no peer.")
+        texts.append(
+            f"Study {sender.study_id} cannot be routed, since {sender.title} is no peer. Only Resend sends it now."
+        )
     for text in texts:
         record(session, None, actor, "dismissed the alert:", text)
     return texts

@@ -34,8 +34,6 @@ class Intake:
     def __init__(self, ledger: Ledger, config: Callable[[], Config], wake: Callable[[], None]) -> None:
         self.ledger, self.config, self.wake = ledger, config, wake
         self._transfers: set[Transfer] = set()
-        # Time in which the node was down is not quiet: the sender may be waiting to go on.
-        self._listening_since = time.monotonic()
         self._last_object_at: dict[str, float] = {}  # by study UID
         self._noting = threading.Lock()
         self._syncing = ThreadPoolExecutor(config().node.max_associations, "fsync")
@@ -59,7 +57,7 @@ class Intake:
         return spool
 
     def store(self, transfer: Transfer, spool: Spool, fetched_by: str | None = None) -> Receipt:
-        keep = False
+        receipt, keep = Receipt(CANNOT_UNDERSTAND), False
         try:
             spool.flush()
             if spool.problem:
@@ -71,9 +69,9 @@ class Intake:
             receipt = Receipt(OUT_OF_RESOURCES, "cannot write to disk")
         finally:
             spool.close(keep)
-        if receipt.status == OUT_OF_RESOURCES:
-            self._file_refusal(transfer, spool, fetched_by, receipt.comment)
-        transfer.spools.discard(spool)
+            if receipt.status == OUT_OF_RESOURCES:
+                self._file_refusal(transfer, spool, fetched_by, receipt.comment)
+            transfer.spools.discard(spool)
         if receipt.status:
             self._note_refusal(transfer, receipt)
         self.wake()
@@ -89,12 +87,11 @@ class Intake:
 
     def close_complete_studies(self, study_ids: Iterable[int] | None = None) -> None:
         studies = select(Study).filter_by(state="open")
-        if study_ids is None:
-            self._forget_quiet_studies()
-        else:
-            studies = studies.where(Study.id.in_(study_ids))
         with self.ledger.read() as session:
-            complete = [study.id for study in session.scalars(studies) if self._why_complete(study)]
+            open_now = session.scalars(studies if study_ids is None else studies.where(Study.id.in_(study_ids))).all()
+            complete = [study.id for study in open_now if self._why_complete(study)]
+        if study_ids is None:
+            self._forget_all_but({study.study_uid for study in open_now})
         for study_id in complete:
             with carrying_on(f"closing study {study_id}"), self.ledger.write() as session:
                 study = session.get(Study, study_id)
@@ -107,7 +104,10 @@ class Intake:
     def _why_complete(self, study: Study) -> str | None:
         transfers = self._transfers.copy()
         arriving = [spool for transfer in transfers for spool in transfer.spools.copy()]
-        idle_seconds = time.monotonic() - self._last_object_at.get(study.study_uid, self._listening_since)
+        # After a start the count begins anew, since the sender may have been waiting for the node.
+        with self._noting:
+            last_object_at = self._last_object_at.setdefault(study.study_uid, time.monotonic())
+        idle_seconds = time.monotonic() - last_object_at
         is_carried = any(study.id in transfer.study_ids for transfer in transfers)
         reason = closing.why_complete(study, idle_seconds, is_carried, self.config().node.quiet_seconds)
         return None if reason and any(spool.study_uid() == study.study_uid for spool in arriving) else reason
@@ -116,10 +116,12 @@ class Intake:
         with self._noting:
             self._last_object_at[study_uid] = time.monotonic()
 
-    def _forget_quiet_studies(self) -> None:
+    def _forget_all_but(self, open_uids: set[str]) -> None:
         with self._noting:
             cutoff = time.monotonic() - self.config().node.quiet_seconds
-            self._last_object_at = {uid: at for uid, at in self._last_object_at.items() if at > cutoff}
+            self._last_object_at = {
+                uid: at for uid, at in self._last_object_at.items() if at > cutoff or uid in open_uids
+            }
 
     def _store(self, transfer: Transfer, spool: Spool, fetched_by: str | None) -> tuple[Receipt, bool]:
         if not spool.size:

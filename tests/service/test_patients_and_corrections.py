@@ -103,6 +103,15 @@ def test_a_mark_that_rested_on_a_wrong_image_is_taken_back_and_other_segs_stay(r
     assert [each.exam.views[0].name for each in rig.received["PACS"][6:] if each.kind == "seg"] == ["L CC", "L MLO"]
 
 
+def test_a_study_whose_images_move_to_another_one_by_one_gets_no_report_of_the_rest(rig):
+    rig.send(study := tiny_study())
+    rig.finish().finish()
+    right_uid = uid.generate_uid()
+    for image in study:
+        rig.run(40).send([changed(image, StudyInstanceUID=right_uid)])
+    assert [len(report.library) for report in rig.finish().reports()] == [4, 4]
+
+
 def test_two_archives_get_results_under_their_own_patient_ids(rig):
     rig.set_peers(peer(1), peer(2, "SECOND"))
     rig.send(study := tiny_study(PatientID="A"))
