@@ -1,55 +1,21 @@
-"""An admin's first ten minutes, in Chromium. Set SCREENSHOTS to a folder to keep a picture of each page."""
-
-import os
-from pathlib import Path
+"""An admin's first ten minutes, in Chromium."""
 
 import pytest
-from selenium import webdriver
-from selenium.common import WebDriverException
 from selenium.webdriver.common.by import By
-from selenium.webdriver.support.expected_conditions import staleness_of
-from selenium.webdriver.support.wait import WebDriverWait
 from sqlalchemy import select
 
 from dicomnode.ledger.schema import Delivery
 from tests.harness import images, scu
-from tests.harness.programs import program, wait_for
+from tests.harness.browser import Browser
+from tests.harness.programs import wait_for
 from tests.web.conftest import PASSWORD
 
 HTML_NAME = "<img src=x><b>Bold</b>^\"'&amp;"
 
 
-class Browser(webdriver.Chrome):
-    def one(self, selector):
-        return self.find_element(By.CSS_SELECTOR, selector)
-
-    def text(self):
-        return self.one("main").text
-
-    def fill(self, **fields):
-        for name, value in fields.items():
-            self.find_element(By.NAME, name).clear()
-            self.find_element(By.NAME, name).send_keys(str(value))
-
-    def press(self, label):
-        page = self.one("html")
-        self.find_element(By.XPATH, f"//*[self::a or self::button][starts-with(normalize-space(), '{label}')]").click()
-        WebDriverWait(self, 30, 0.05, [WebDriverException]).until(staleness_of(page))
-
-    def keep(self, name):
-        if folder := os.environ.get("SCREENSHOTS"):
-            self.save_screenshot(str(Path(folder, f"{name}.png")))
-
-
 @pytest.fixture
 def browser(tmp_path):
-    options = webdriver.ChromeOptions()
-    options.binary_location = program("chromium")
-    quiet = ("gpu", "quic", "background-networking", "component-update", "sync", "dev-shm-usage")
-    flags = ["headless", "no-first-run", "window-size=1400,1300", *(f"disable-{each}" for each in quiet)]
-    for flag in [*flags, f"user-data-dir={tmp_path}/profile", *["no-sandbox"] * (os.geteuid() == 0)]:
-        options.add_argument(f"--{flag}")
-    with Browser(options, webdriver.ChromeService(program("chromedriver"))) as opened:
+    with Browser(tmp_path) as opened:
         yield opened
 
 
