@@ -2,8 +2,9 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 VENV ?= .venv
 BIN := $(VENV)/bin
+OHIF := 3.13.2
 
-.PHONY: install demo test lint graphs benchmark chaos
+.PHONY: install demo test ohif lint graphs benchmark chaos
 
 install: $(VENV)/installed
 
@@ -12,6 +13,8 @@ demo: install
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile
+
+ohif: build/ohif/$(OHIF)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check
@@ -37,4 +40,13 @@ $(VENV)/installed: pyproject.toml
 
 $(VENV)/installed-dev: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+# The package holds the built viewer, so none of its dependencies is needed.
+build/ohif/$(OHIF):
+	rm -rf $(@D)
+	mkdir -p $(@D)
+	npm pack --silent --pack-destination $(@D) @ohif/app@$(OHIF)
+	tar --extract --file $(@D)/ohif-app-$(OHIF).tgz --directory $(@D) --strip-components 1 package/dist
+	rm $(@D)/ohif-app-$(OHIF).tgz
 	touch $@

@@ -44,6 +44,8 @@ def clean_header(header: Dataset) -> Dataset:
     for keyword in _NUMBERS:
         if found := numbers(header, keyword)[:2]:
             setattr(clean, keyword, [format_number_as_ds(value) for value in found])
+    if len(cosines := numbers(header, "ImageOrientationPatient")) == 6:
+        clean.ImageOrientationPatient = [format_number_as_ds(value) for value in cosines]
     if text(header, "PixelSpacingCalibrationType"):
         clean.PixelSpacingCalibrationType = "GEOMETRY"
     if term(header, "LossyImageCompression") == "01":

@@ -109,7 +109,7 @@ def _mark(exam: DicomExam, mark: DicomMark) -> Dataset:
         _FINDING,
         Code(*mark.marking.in_reports),
         intent,
-        *sr.tracking(mark),
+        *sr.tracking(mark.tracking_id, instance.tracking_uid(mark.lesion)),
         *_algorithm(view, mark.analysis),
         sr.certainty(PROPERTIES, mark),
         _shape(exam, view, dcm("111010", "Center"), [candidate.centre]),

@@ -11,6 +11,7 @@ from dicomnode.reading.dicom_view import DicomExam, DicomMark
 
 ALGORITHM = "dicomnode soft-tissue lesion detection"
 BREAST = Code("76752008", "SCT", "Breast")
+MUSCLE_COLOUR = (90, 200, 140)
 SIDES = {"L": Code("7771000", "SCT", "Left"), "R": Code("24028007", "SCT", "Right")}
 
 
@@ -23,9 +24,9 @@ def series_uid(sop_uid: str) -> uid.UID:
     return uid.generate_uid(entropy_srcs=[sop_uid, "series"])
 
 
-def tracking_uid(mark: DicomMark) -> uid.UID:
-    """The same for every mark of a lesion, and in a later report on the same images."""
-    return uid.generate_uid(entropy_srcs=[each.identity for each in mark.lesion])
+def tracking_uid(marks: list[DicomMark]) -> uid.UID:
+    """The same in a later report on the same images."""
+    return uid.generate_uid(entropy_srcs=[mark.identity for mark in marks])
 
 
 def content_description(exam: DicomExam) -> str:

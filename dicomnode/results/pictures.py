@@ -1,5 +1,6 @@
 """Views with their marks drawn, alone or hung together."""
 
+import math
 import textwrap
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -12,12 +13,14 @@ from dicomnode.findings import Outline
 from dicomnode.imaging.resampling import resize
 from dicomnode.reading.dicom_view import DicomExam, DicomMark, DicomView
 from dicomnode.reading.mammogram import read_mammogram
+from dicomnode.results.captions import Caption, place_captions
+from dicomnode.results.instance import MUSCLE_COLOUR
 
 PICTURE_MM = 0.25
-_MUSCLE, _WARNING, _TEXT = (90, 200, 140), (255, 110, 100), (230, 230, 230)
-_FONT = ImageFont.load_default(22)
-_LINE_HEIGHT, _CHARACTER_WIDTH, _PADDING = 28, 11.5, 12
-_SMALLEST_PANEL = (480, 240)
+_WARNING, _TEXT = (255, 110, 100), (230, 230, 230)
+_FONT, _LINE_HEIGHT, _PADDING = ImageFont.load_default(22), 28, 12
+_CAPTION_FONT, _CAPTION_HEIGHT = ImageFont.load_default(28), 40  # the console's style sheet has the same size
+_NARROWEST_TEXT = 480
 _ROOM_BESIDE_NIPPLE_MM = 30
 
 
@@ -47,11 +50,17 @@ class Picture:
         points[:, 0] = self._right - points[:, 0] if self._mirrored else points[:, 0] - self._left
         return [(x, y) for x, y in points.round(1).tolist()]
 
-    def caption_position(self, mark: DicomMark) -> tuple[float, float]:
-        """The middle of the caption's top edge: under the outline, and inside the picture."""
-        x, y = max(self.place(mark.finding.outline), key=lambda point: point[1])
-        half = _FONT.getlength(mark.caption) / 2 + 8
-        return min(max(x, half), self.size[0] - half), min(y + 6, self.size[1] - _LINE_HEIGHT)
+    def captions(self, marks: list[DicomMark]) -> dict[DicomMark, Caption]:
+        """They leave the top line to the view's name."""
+        outlines = [np.array(self.place(mark.finding.outline)) for mark in marks]
+        widths = [_CAPTION_FONT.getlength(mark.caption) + _PADDING for mark in marks]
+        area = (0, _PADDING + _LINE_HEIGHT, *self.size)
+        return dict(zip(marks, place_captions(outlines, widths, _CAPTION_HEIGHT, area), strict=True))
+
+    def size_with(self, captions: dict[DicomMark, Caption]) -> tuple[int, int]:
+        """Larger than the picture only where that has no room for them."""
+        width, height = np.max([self.size, *(caption.box[2:] for caption in captions.values())], axis=0)
+        return math.ceil(width), math.ceil(height)
 
 
 def overlay(exam: DicomExam, view: DicomView) -> Image.Image:
@@ -85,21 +94,22 @@ def hanging_rows(views: Sequence[DicomView]) -> list[tuple[DicomView | None, Dic
 
 def _panel(exam: DicomExam, view: DicomView) -> Image.Image:
     if not view.is_analysed:
-        panel = Image.new("RGB", _SMALLEST_PANEL)
-        lines = "\n".join([f"{view.name}: NOT ANALYSED", *textwrap.wrap(view.reason or "", 38)])
-        ImageDraw.Draw(panel).text((_PADDING, _PADDING), lines, _WARNING, _FONT)
-        return panel
+        return _text([f"{view.name}: NOT ANALYSED", view.reason or ""], _WARNING, _NARROWEST_TEXT)
     picture = Picture(view)
-    panel = picture.render().convert("RGB")
+    captions = picture.captions(exam.marks(view))
+    panel = Image.new("RGB", picture.size_with(captions))
+    panel.paste(picture.render())
     draw = ImageDraw.Draw(panel)
     if view.anatomy.muscle:
-        draw.polygon(picture.place(view.anatomy.muscle), outline=_MUSCLE, width=2)
-    for mark in exam.marks(view):
+        draw.polygon(picture.place(view.anatomy.muscle), outline=MUSCLE_COLOUR, width=2)
+    for mark, caption in captions.items():
         outline = picture.place(mark.finding.outline)
         for colour, width in (("black", 4), (mark.marking.colour, 2)):  # the dark edge shows on dense tissue
             draw.line([*outline, outline[0]], colour, width, joint="curve")
-        at = picture.caption_position(mark)
-        draw.text(at, mark.caption, mark.marking.colour, _FONT, anchor="ma", stroke_width=2, stroke_fill="black")
+            draw.line(caption.leader, colour, width - 1)
+    for mark, caption in captions.items():  # last, so that no line crosses them
+        colour = mark.marking.colour
+        draw.text(caption.middle, mark.caption, colour, _CAPTION_FONT, anchor="mm", stroke_width=2, stroke_fill="black")
     on_right = view.header.ImageLaterality == "L"
     at = (panel.width - _PADDING if on_right else _PADDING, _PADDING)
     draw.text(at, view.name, _TEXT, _FONT, anchor="ra" if on_right else "la", stroke_width=2, stroke_fill="black")
@@ -108,7 +118,7 @@ def _panel(exam: DicomExam, view: DicomView) -> Image.Image:
 
 def _with_statements(picture: Image.Image, exam: DicomExam) -> Image.Image:
     """What the exam lacks stands above the picture, and the rest below."""
-    width = max(picture.width, _SMALLEST_PANEL[0])
+    width = max(picture.width, _NARROWEST_TEXT)
     above, below = _text(statements.gaps(exam), _WARNING, width), _text(statements.remarks(exam), _TEXT, width)
     sheet = Image.new("RGB", (width, above.height + picture.height + below.height))
     sheet.paste(above)
@@ -118,8 +128,16 @@ def _with_statements(picture: Image.Image, exam: DicomExam) -> Image.Image:
 
 
 def _text(sentences: list[str], colour: tuple[int, int, int], width: int) -> Image.Image:
-    lines = [line for each in sentences for line in textwrap.wrap(each, int((width - 2 * _PADDING) / _CHARACTER_WIDTH))]
+    lines = [line for each in sentences for line in _wrap(each, width - 2 * _PADDING)]
     block = Image.new("RGB", (width, len(lines) * _LINE_HEIGHT + 2 * _PADDING if lines else 0))
     for index, line in enumerate(lines):
         ImageDraw.Draw(block).text((_PADDING, _PADDING + index * _LINE_HEIGHT), line, colour, _FONT)
     return block
+
+
+def _wrap(sentence: str, width: int) -> list[str]:
+    """Letters differ in width, so the lines are measured."""
+    characters = int(width / _FONT.getlength("n")) + 8
+    while any(_FONT.getlength(line) > width for line in textwrap.wrap(sentence, characters)):
+        characters -= 2
+    return textwrap.wrap(sentence, characters)

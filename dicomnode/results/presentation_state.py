@@ -11,10 +11,14 @@ from pydicom.valuerep import format_number_as_ds
 from dicomnode.exam import statements
 from dicomnode.reading.dicom_view import DicomExam, DicomView
 from dicomnode.results import instance
+from dicomnode.results.captions import place_captions
 from dicomnode.results.instance import dataset
 from dicomnode.results.parts import parts
 
 _LAYER = "CAD"
+_LONGEST_TEXT = 1024  # the limit of the attribute
+_LINES_DOWN, _CHARACTERS_ACROSS, _MARGIN = 40, 70, 0.01
+_CHARACTER_WIDTH = 0.5  # as a share of a line's height
 _VOI = ("VOILUTSequence", "WindowCenter", "WindowWidth", "VOILUTFunction")
 
 
@@ -70,19 +74,36 @@ def _displayed_area(view: DicomView) -> Dataset:
     )
 
 
+def _notice(exam: DicomExam) -> list[str]:
+    sentences = statements.statements(exam)
+    shortened = [sentences[0][:200], "See the report for the rest.", statements.notice(exam.searches)]
+    whole, short = (
+        [line for sentence in each for line in textwrap.wrap(sentence, _CHARACTERS_ACROSS)]
+        for each in (sentences, shortened)
+    )
+    return whole if len("\r\n".join(whole)) <= _LONGEST_TEXT else short
+
+
 def _annotation(exam: DicomExam, view: DicomView) -> Dataset:
-    notice = "\r\n".join(line for each in statements.statements(exam) for line in textwrap.wrap(each, 70))
-    if len(notice) > 1024:  # the limit of the attribute
-        notice = "\r\n".join(
-            [statements.statements(exam)[0][:200], "See the report for the rest.", statements.notice(exam.searches)]
-        )
-    texts = [hd.pr.TextObject(notice, "DISPLAY", bounding_box=(0.02, 0.88, 0.98, 0.99), text_justification="LEFT")]
-    graphics = []
-    for mark in exam.marks(view):
-        outline = view.geometry.to_stored([*mark.finding.outline, mark.finding.outline[0]])
-        graphics.append(hd.pr.GraphicObject("POLYLINE", outline, "PIXEL", is_filled=False))
-        column, row = outline[np.argmax(outline[:, 1])]
-        texts.append(hd.pr.TextObject(mark.caption, "PIXEL", anchor_point=(column, row), anchor_point_visible=False))
+    """The viewer chooses the font, so each text gets a box of its own. Boxes are laid out in mm of the stored image."""
+    notice, marks = _notice(exam), exam.marks(view)
+    pixel_mm = np.array(view.geometry.stored_spacing[::-1])
+    width, height = pixel_mm * view.geometry.stored_shape[::-1]
+    line_height = min(height / _LINES_DOWN, (1 - 2 * _MARGIN) * width / (_CHARACTERS_ACROSS * _CHARACTER_WIDTH))
+    notice_top = 1 - _MARGIN - len(notice) * line_height / height
+    notice_box = (_MARGIN, notice_top, 1 - _MARGIN, 1 - _MARGIN)
+    texts = [hd.pr.TextObject("\r\n".join(notice), "DISPLAY", notice_box, text_justification="LEFT")]
+    outlines = [view.geometry.to_stored([*mark.finding.outline, mark.finding.outline[0]]) for mark in marks]
+    captions = place_captions(
+        [outline * pixel_mm for outline in outlines],
+        [(len(mark.caption) + 1) * _CHARACTER_WIDTH * line_height for mark in marks],
+        line_height,
+        (_MARGIN * width, _MARGIN * height, (1 - _MARGIN) * width, notice_top * height),
+    )
+    for mark, caption in zip(marks, captions, strict=True):
+        box, anchor = tuple(caption.box / np.tile(pixel_mm, 2)), tuple(caption.anchor / pixel_mm)
+        texts.append(hd.pr.TextObject(mark.caption, "PIXEL", box, anchor, anchor_point_visible=True))
+    graphics = [hd.pr.GraphicObject("POLYLINE", outline, "PIXEL", is_filled=False) for outline in outlines]
     annotation = dataset(ReferencedImageSequence=[_reference(view)], GraphicLayer=_LAYER, TextObjectSequence=texts)
     if graphics:
         annotation.GraphicObjectSequence = graphics

@@ -59,8 +59,9 @@ def image(relationship: str, view: DicomView, *children: Dataset, name: Code | N
 
 
 def coordinates(relationship: str, name: Code, points: np.ndarray, source: Dataset) -> Dataset:
-    """A point, or a closed outline."""
-    kind, points = ("POINT", points) if len(points) == 1 else ("POLYLINE", np.vstack([points, points[:1]]))
+    """A point, a line, or a closed outline."""
+    kind = "POINT" if len(points) == 1 else "POLYLINE"
+    points = np.vstack([points, points[:1]]) if len(points) > 2 else points
     return item(relationship, "SCOORD", name, (source,), GraphicType=kind, GraphicData=points.ravel().tolist())
 
 
@@ -75,10 +76,10 @@ def algorithm(relationship: str, model_version: str, name: str = instance.ALGORI
     )
 
 
-def tracking(mark: DicomMark) -> tuple[Dataset, Dataset]:
+def tracking(identifier: str, unique: uid.UID) -> tuple[Dataset, Dataset]:
     return (
-        text(CONTEXT, dcm("112039", "Tracking Identifier"), mark.tracking_id),
-        item(CONTEXT, "UIDREF", dcm("112040", "Tracking Unique Identifier"), UID=instance.tracking_uid(mark)),
+        text(CONTEXT, dcm("112039", "Tracking Identifier"), identifier),
+        item(CONTEXT, "UIDREF", dcm("112040", "Tracking Unique Identifier"), UID=unique),
     )
 
 

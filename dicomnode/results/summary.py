@@ -54,7 +54,7 @@ def _mark(mark: DicomMark) -> dict[str, Any]:
         **{measure.key: measure.value for measure in mark.analysis.measures(mark.finding)},
         "over_muscle": mark.finding.over_muscle,
         "tracking_id": mark.tracking_id,
-        "tracking_uid": str(instance.tracking_uid(mark)),
+        "tracking_uid": str(instance.tracking_uid(mark.lesion)),
         "centre": _pixels(mark.view, [mark.finding.centre])[0],
         "outline": _pixels(mark.view, mark.finding.outline),
     }

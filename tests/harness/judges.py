@@ -1,5 +1,6 @@
 """Outside validators, and reading results as a viewer would."""
 
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +74,14 @@ def segments(seg):
         each.SegmentIdentificationSequence[0].ReferencedSegmentNumber for each in seg.PerFrameFunctionalGroupsSequence
     ]
     return {seg.SegmentSequence[number - 1].SegmentLabel: frame for number, frame in zip(numbers, frames, strict=True)}
+
+
+def assert_apart_and_inside(boxes, size):
+    """Boxes are (left, top, right, bottom), and may touch."""
+    boxes = np.reshape(boxes, (-1, 4))
+    assert (boxes[:, :2] >= 0).all() and (boxes[:, 2:] <= np.add(size, 0.01)).all(), boxes
+    for one, other in combinations(boxes, 2):
+        assert (np.minimum(one[2:], other[2:]) - np.maximum(one[:2], other[:2])).min() < 0.01, (one, other)
 
 
 def of_class(results, sop_class):

@@ -10,7 +10,7 @@ import requests
 
 from dicomnode.demo.pacs import StandInPacs
 from tests.harness.ports import free_port
-from tests.harness.programs import server, wait_for
+from tests.harness.programs import missing, server, wait_for
 
 ROUTING_SCRIPT = Path(__file__).parents[2] / "deploy/route-to-dicomnode.lua"
 
@@ -29,6 +29,14 @@ class MockPacs(StandInPacs):
 
     def await_results(self, image, count):
         return wait_for(lambda: len(found := self.of(image)) >= count and found)
+
+
+def with_dicomweb(**options):
+    """Settings for Orthanc."""
+    plugin = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
+    if not plugin.exists():
+        missing("Orthanc's DICOMweb plugin")
+    return {"Plugins": [str(plugin)], "DicomWeb": {"Enable": True, **options}}
 
 
 class Orthanc:

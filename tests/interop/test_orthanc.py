@@ -1,16 +1,14 @@
 import json
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from dicomnode.ledger.schema import Delivery
 from tests.harness import images
 from tests.harness.node import Node, peer
-from tests.harness.pacs import ROUTING_SCRIPT, Orthanc
-from tests.harness.programs import dicomnode, missing, wait_for
+from tests.harness.pacs import ROUTING_SCRIPT, Orthanc, with_dicomweb
+from tests.harness.programs import dicomnode, wait_for
 
-DICOMWEB = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 TOKEN = "a token for this test"
 
 
@@ -86,11 +84,9 @@ def test_an_object_that_the_archive_dropped_is_not_delivered_until_it_commits(no
 
 
 def test_dicomweb_in_both_directions(node, orthanc):
-    if not DICOMWEB.exists():
-        missing("Orthanc's DICOMweb plugin")
     node.apply_peers([peer(title="ORTHANC", token=TOKEN, stow_url=f"{orthanc.url}/dicom-web")])
     servers = {"node": {"Url": f"{node.url}/dicom-web/", "HttpHeaders": {"Authorization": f"Bearer {TOKEN}"}}}
-    with orthanc.running(Plugins=[str(DICOMWEB)], DicomWeb={"Enable": True, "Servers": servers}):
+    with orthanc.running(**with_dicomweb(Servers=servers)):
         study = images.study()
         study_id = orthanc.upload(study)
         orthanc.post("dicom-web/servers/node/stow", json={"Resources": [study_id]})

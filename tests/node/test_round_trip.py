@@ -28,7 +28,7 @@ def test_a_study_comes_back_as_four_segmentations_and_two_reports(node, pacs):
     assert {(result.PatientID, result.AccessionNumber) for result in results} == {("PHANTOM", "DEMO")}
     assert judges.library(judges.cad_reports(results)[0]) == uids(study)
     [seg] = [result for result in results if "L MLO" in result.SeriesDescription]
-    assert list(judges.segments(seg))[:3] == ["Breast", "Pectoral muscle", "Candidate 1"]
+    assert list(judges.segments(seg))[:2] == ["Pectoral muscle", "Candidate 1"]
     assert node.closing_reasons(study[0]) == ["the four standard views are in"]
 
 

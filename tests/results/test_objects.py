@@ -11,7 +11,7 @@ from dicomnode.exam.assembly import assemble
 from dicomnode.imaging.outlines import fill
 from dicomnode.results.build import build
 from dicomnode.results.parts import parts
-from dicomnode.results.segmentation import pack_frames
+from dicomnode.results.segmentation import set_frames
 from tests.harness import images, judges
 from tests.harness.images import L_CC, L_MLO, R_CC, changed
 from tests.harness.programs import run
@@ -81,15 +81,25 @@ def test_each_result_names_the_model(exams, detector, kind):
     assert detector.models.version in written(kind, exams["marked"]).SoftwareVersions
 
 
-def test_both_views_of_the_mass_share_one_identity_in_both_reports(exams):
-    identities = [
-        [item.UID for item in judges.find(written(kind, exams["marked"]), "112040")]
-        for kind in ("cad_sr", "measurement_sr")
-    ]
-    first_marks = [index for index, mark in enumerate(exams["marked"].marks()) if mark.number == 1]
-    assert identities[0] == identities[1]
-    assert len(first_marks) == 2
-    assert len({identities[0][index] for index in first_marks}) == 1
+def test_both_views_of_the_mass_are_tracked_as_one_lesion(exams):
+    cad, measurements = (written(kind, exams["marked"]) for kind in ("cad_sr", "measurement_sr"))
+    for report in (cad, measurements):
+        identifiers = [item.TextValue.split(":")[-1] for item in judges.find(report, "112039")]
+        assert identifiers == ["Candidate 1 in L CC and L MLO"] * 2
+    assert [len({item.UID for item in judges.find(report, "112040")}) for report in (cad, measurements)] == [1, 2]
+
+
+def test_the_line_under_the_long_axis_has_its_length(exams):
+    axes = judges.find(written("measurement_sr", exams["marked"]), "103339001")
+    assert len(axes) == 2
+    for axis in axes:
+        start, end = judges.points(axis.ContentSequence[0]) * exams["marked"].views[0].geometry.stored_spacing
+        assert np.linalg.norm(end - start) == pytest.approx(axis.MeasuredValueSequence[0].NumericValue, abs=0.1)
+
+
+def test_a_view_with_nothing_to_segment_gets_one_empty_segment(exams):
+    [(label, frame)] = judges.segments(written("seg", exams["clean"], R_CC)).items()
+    assert (label, frame.any()) == ("No marks", False)
 
 
 def test_weaker_marks_are_optional_with_their_operating_point(exam_of, tmp_path):
@@ -121,21 +131,29 @@ def test_results_read_back_in_highdicom(exams, name, count):
         written("measurement_sr", exam)
     ).content.get_planar_roi_measurement_groups()
     assert len(groups) == len(exam.marks()) == count
-    for group, mark in zip(groups, exam.marks(), strict=True):
+    for group, mark in zip(groups, sorted(exam.marks(), key=lambda mark: -mark.finding.certainty), strict=True):
         assert group.get_measurements()[0].value == mark.finding.long_axis_mm
         assert len(group.roi.value) == len(mark.finding.outline) + 1
-    seg, header = hd.seg.Segmentation.from_dataset(written("seg", exam)), exam.views[0].header
-    assert seg.get_pixels_by_source_instance([header.SOPInstanceUID]).shape[1:3] == (header.Rows, header.Columns)
+    for part, view in enumerate(exam.views):
+        seg = hd.seg.Segmentation.from_dataset(written("seg", exam, part))
+        masks = seg.get_pixels_by_source_instance([view.uid])[0]
+        assert np.array_equal(np.moveaxis(masks, -1, 0), list(judges.segments(seg).values()))
     assert hd.Image.from_dataset(written("capture", exam)).get_stored_frame(1).shape[2] == 3
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_frames_are_packed_without_gaps(seed):
-    rng = np.random.default_rng(seed)
-    shape = tuple(rng.integers(20, 60, 2))
-    polygons = [rng.uniform(0, 1, (3, 2)) * shape[::-1] for _ in range(4)]
-    expected = pydicom.pixels.pack_bits(np.stack([fill(polygon, shape) for polygon in polygons]).ravel())
-    assert pack_frames(polygons, shape) == expected
+@pytest.mark.parametrize(
+    ("shape", "count", "kind"),
+    [((40, 35), 4, "BINARY"), ((36, 50), 3, "BINARY"), ((37, 51), 1, "BINARY"), ((37, 51), 3, "FRACTIONAL")],
+)
+def test_frames_hold_exactly_their_polygons_and_begin_on_a_byte(exams, shape, count, kind):
+    seg = written("seg", exams["marked"])
+    seg.NumberOfFrames = count
+    polygons = [
+        np.random.default_rng(seed).uniform(-0.2, 1.2, (4, 2)).clip(0, 1) * shape[::-1] for seed in range(count)
+    ]
+    set_frames(seg, polygons, shape)
+    assert seg.SegmentationType == kind
+    assert np.array_equal(seg.pixel_array.reshape(-1, *shape), [fill(polygon, shape) for polygon in polygons])
 
 
 def test_dcmtk_reads_frames_of_an_odd_size_unshifted(exams, tmp_path):
