@@ -66,7 +66,7 @@ def test_a_rotated_dicom_image_with_a_seg_gives_upright_labels(exam_of, tmp_path
     header = "image,split,patient,finding,lesion_mask,pectoral_mask\n"
     (tmp_path / "table.csv").write_text(header + "image.dcm,train,1,lesion,seg.dcm,seg.dcm")
     loaded = load(*read_cases(tmp_path / "table.csv"))
-    assert loaded.lesions()[0].centre == pytest.approx(exam.marks()[0].candidate.centre, abs=0.5)
+    assert loaded.lesions()[0].centre == pytest.approx(exam.marks()[0].finding.centre, abs=0.5)
     assert loaded.is_mlo
     assert loaded.muscle[10, 10]
     images.another(image).save_as(tmp_path / "image.dcm", enforce_file_format=True)
