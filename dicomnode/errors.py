@@ -1,4 +1,4 @@
-"""The kinds of trouble that are not bugs."""
+"""The kinds of trouble that are not bugs, and what a user is told of the rest."""
 
 
 class UserError(Exception):
@@ -11,3 +11,12 @@ class NotAnalysable(Exception):
 
 class Unavailable(Exception):
     """The GPU or the cluster is out of reach. No image is to blame, so none spends an attempt."""
+
+
+def in_plain_words(error: BaseException) -> str:
+    """A reason for an error that nobody foresaw. Its own message may quote a header, and its place is for the log."""
+    if isinstance(error, MemoryError):
+        return "there was not enough memory"
+    if isinstance(error, OSError) and error.strerror:
+        return f"the system reported: {error.strerror.lower()}"
+    return "the program met a fault of its own, which its log records"

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pydicom import uid
 
 from dicomnode.config import Config, Peer
-from dicomnode.errors import UserError
+from dicomnode.errors import UserError, in_plain_words
 from dicomnode.ledger.database import Ledger
 from dicomnode.logs import where
 from dicomnode.network.commitment import CommitmentReport
@@ -49,7 +49,8 @@ class Courier(threading.Thread):
             except (Unreachable, UserError) as error:
                 self._rest(str(error))
             except Exception as error:
-                self._rest(where(error))
+                log.error("cannot deliver to %s: %s", self.title, where(error))
+                self._rest(in_plain_words(error))
             self.wakeup.wait(rings)
 
     def _deliver(self, peer: Peer) -> None:
@@ -76,7 +77,8 @@ class Courier(threading.Thread):
                 outbox.settle(self.ledger, config.node, parcel, Answer("busy", str(error)), None)
                 raise
             except Exception as error:  # of this object alone, so the others go on
-                answer = Answer("refused", f"it could not be sent: {where(error)}")
+                log.error("cannot send a result to %s: %s", self.title, where(error))
+                answer = Answer("refused", f"it could not be sent: {in_plain_words(error)}")
             outbox.settle(self.ledger, config.node, parcel, answer, transaction_uid)
             self._failures = 0
             if answer.outcome == "stored":

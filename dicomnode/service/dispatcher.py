@@ -119,11 +119,15 @@ class Dispatcher:
         except TaskFailed as error:
             # If no new worker starts either, the machine was at fault and not the image.
             if self._start(worker):
-                job.fail(self.ledger, self.config, str(error))
+                self._fail(job, error)
         except (OSError, OperationalError):
             raise  # a disk that cannot be written is not the job's fault, so it spends no attempt
         except Exception as error:
-            job.fail(self.ledger, self.config, where(error))
+            self._fail(job, TaskFailed.by(error))
+
+    def _fail(self, job: Job, failure: TaskFailed) -> None:
+        log.error("%s failed: %s", job, failure)
+        job.fail(self.ledger, self.config, failure.reason)
 
     def _is_well(self, worker: Worker) -> bool:
         try:

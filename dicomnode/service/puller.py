@@ -7,7 +7,7 @@ from collections.abc import Callable
 from sqlalchemy import func, select, update
 
 from dicomnode.config import Config
-from dicomnode.errors import UserError
+from dicomnode.errors import UserError, in_plain_words
 from dicomnode.ledger.database import Ledger, record
 from dicomnode.ledger.schema import Image, Pull
 from dicomnode.logs import where
@@ -54,7 +54,8 @@ class Puller(threading.Thread):
         except (Unreachable, UserError) as error:
             return str(error)
         except Exception as error:
-            return where(error)
+            log.error("cannot pull from %s: %s", pull.peer, where(error))
+            return in_plain_words(error)
         return None
 
     def _set(self, pull: Pull, state: str, error: str | None = None) -> None:

@@ -12,7 +12,6 @@ from dicomnode import __version__
 from dicomnode.analyses.model_set import Prepared
 from dicomnode.errors import NotAnalysable, UserError
 from dicomnode.findings import Outcomes
-from dicomnode.logs import where
 from dicomnode.workers.process import TaskFailed
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ def find(prepared: Prepared) -> Outcomes:
     except NotAnalysable:
         raise
     except Exception as error:
-        raise TaskFailed(where(error)) from None
+        raise TaskFailed.by(error) from None
 
 
 def _load() -> str:

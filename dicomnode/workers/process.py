@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, TypeVar
 
-from dicomnode.errors import NotAnalysable, Unavailable, UserError
+from dicomnode.errors import NotAnalysable, Unavailable, UserError, in_plain_words
 from dicomnode.logs import silence_libraries, where
 from dicomnode.tuning import tune_environment
 
@@ -19,6 +19,17 @@ SECONDS_TO_START = 300
 
 class TaskFailed(Exception):
     """The process crashed, hung or met a bug. The message holds no patient details."""
+
+    def __init__(self, reason: str, place: str = "") -> None:
+        super().__init__(reason, place)
+        self.reason, self.place = reason, place  # reports give the reason alone
+
+    def __str__(self) -> str:
+        return f"{self.reason} ({self.place})" if self.place else self.reason
+
+    @classmethod
+    def by(cls, error: Exception) -> "TaskFailed":
+        return cls(in_plain_words(error), where(error))
 
 
 class Process:
@@ -67,7 +78,7 @@ def guarded(task: Callable[..., T], *arguments: Any) -> T:
     except Exception as error:
         if isinstance(error, OSError) and error.errno and not isinstance(error, FileNotFoundError):
             raise
-        raise TaskFailed(where(error)) from None
+        raise TaskFailed.by(error) from None
 
 
 def _attach_to_parent() -> int:
