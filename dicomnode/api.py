@@ -1,5 +1,6 @@
 """For researchers: DICOM files in, findings and result objects out. See docs/python.md."""
 
+import io
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
@@ -7,14 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from PIL.Image import Image
-from pydicom import Dataset, uid
+from pydicom import Dataset, dcmread, uid
 
 from dicomnode.analyses.detector import Detector
 from dicomnode.errors import UserError
-from dicomnode.findings import FALSE_MARKS_PER_IMAGE, OperatingPoint, Outcomes
+from dicomnode.findings import FALSE_MARKS_PER_IMAGE, OperatingPoint, Outcomes, Spacing
 from dicomnode.kinds import DEFAULT_OUTPUTS, SOP_CLASSES, Output
-from dicomnode.offline.studies import examine, find_files, survey
+from dicomnode.offline.studies import examine, survey
+from dicomnode.offline.walking import find_files
 from dicomnode.reading.dicom_view import DicomExam
+from dicomnode.reading.identity import NAMES
+from dicomnode.reading.spacing import checked_spacing
 from dicomnode.results.build import build
 from dicomnode.results.parts import parts
 from dicomnode.results.pictures import hanging
@@ -39,7 +43,7 @@ class StudyResult:
             raise UserError(f"unknown outputs: {', '.join(sorted(unknown))}")
         exam = self._exam
         return [
-            build(kind, exam, uid.generate_uid(None), part)
+            _as_if_read(build(kind, exam, uid.generate_uid(None), part))
             for kind in outputs
             for part in range(len(parts(kind, exam)))
         ]
@@ -54,15 +58,32 @@ class Analyzer:
     def __init__(self, device: str = "auto", models: str | PathLike[str] | None = None) -> None:
         self._detector = Detector(Path(models) if models else None, device)
 
-    def analyze(self, *paths: str | PathLike[str], operating_point: OperatingPoint = "balanced") -> list[StudyResult]:
-        """A result for each study among the files and folders. Objects that are no mammograms are left out."""
+    def analyze(
+        self,
+        *paths: str | PathLike[str],
+        operating_point: OperatingPoint = "balanced",
+        spacing: float | Spacing | None = None,
+    ) -> list[StudyResult]:
+        """A result for each study among the files and folders. Objects that are no mammograms are left out.
+
+        `spacing`, in mm, serves the files that state none.
+        """
         if operating_point not in FALSE_MARKS_PER_IMAGE:
             raise UserError(f"the operating point must be one of {', '.join(FALSE_MARKS_PER_IMAGE)}")
-        found = survey(find_files(map(Path, paths)))
+        found = survey(find_files(map(Path, paths)), None if spacing is None else checked_spacing(spacing))
         for path, reason in found.unreadable.items():
             raise UserError(f"cannot read {path}: {reason}")
         version = self._detector.models.version
         return [StudyResult(examine(study, self._detect, operating_point, version)) for study in found.studies]
 
-    def _detect(self, path: Path) -> Outcomes:
-        return analyse_with(self._detector.models, self._detector.find, path).outcomes
+    def _detect(self, path: Path, spacing: Spacing) -> Outcomes:
+        return analyse_with(self._detector.models, self._detector.find, path, spacing).outcomes
+
+
+def _as_if_read(built: Dataset) -> Dataset:
+    """A result is built with the patient's ID as bytes. Read from a file, it gives text and still saves those bytes."""
+    built.save_as(file := io.BytesIO(), enforce_file_format=True)
+    file.seek(0)
+    result = dcmread(file)
+    result.update({built[keyword].tag: built[keyword] for keyword in NAMES})
+    return result

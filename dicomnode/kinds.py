@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-ImageKind = Literal["presentation", "processing", "synthetic"]
+ImageKind = Literal["presentation", "processing", "synthetic", "capture", "tomosynthesis"]
 ImageState = Literal["queued", "held", "analysed", "skipped", "failed", "refused", "replaced"]
 
 Output = Literal["cad_sr", "measurement_sr", "seg", "gsps", "capture"]

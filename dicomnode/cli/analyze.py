@@ -24,6 +24,13 @@ def analyze(
     out: Annotated[Path, typer.Option(help="Gets a folder for each study.")],
     operating_point: Annotated[Point | None, typer.Option(help="By default, balanced.")] = None,
     output: Annotated[list[OutputName] | None, typer.Option(help="A kind of DICOM result; repeat for more.")] = None,
+    spacing: Annotated[
+        list[float] | None,
+        typer.Option(
+            metavar="MM",
+            help="The pixel spacing of files that state none. Give it twice if rows and columns differ, rows first.",
+        ),
+    ] = None,
     device: Annotated[str | None, typer.Option(help="auto (the default), cpu, cuda, cuda:1, ...")] = None,
     models: Models = None,
     workers: Annotated[int | None, typer.Option(help="By default one for each core, up to 8.")] = None,
@@ -41,7 +48,9 @@ def analyze(
     from dicomnode.errors import Unavailable, UserError
     from dicomnode.exam.statements import notice, statements
     from dicomnode.offline.batch import Batch
-    from dicomnode.offline.studies import find_files, survey
+    from dicomnode.offline.studies import survey
+    from dicomnode.offline.walking import find_files
+    from dicomnode.reading.spacing import checked_spacing
     from dicomnode.workers.process import TaskFailed
 
     point = operating_point and operating_point.value
@@ -51,9 +60,10 @@ def analyze(
         AnalysisSettings, **defaults | {key: each for key, each in options.items() if each is not None}
     )
     kinds = list(dict.fromkeys(each.value for each in output)) if output else DEFAULT_OUTPUTS
+    stated_spacing = checked_spacing(spacing) if spacing else None
     reports, analysed, failed = [], 0, 0
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        found = survey(progress.track(list(find_files(paths)), description="Reading headers"))
+        found = survey(progress.track(list(find_files(paths)), description="Reading headers"), stated_spacing)
         image_count = sum(len(study.views) for study in found.studies)
         bar = progress.add_task("Analysing", total=image_count)
         try:

@@ -42,7 +42,7 @@ def send(
     from dicomnode.config import Config, NodeSettings, Peer, load_config
     from dicomnode.network.file_sender import send_files
     from dicomnode.network.sending import Unreachable
-    from dicomnode.offline.studies import find_files
+    from dicomnode.offline.walking import find_files
 
     settings = Config() if to and calling else load_config(config)
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.node.host, settings.node.host)

@@ -5,8 +5,13 @@ from dataclasses import dataclass
 from typing import Generic
 
 from dicomnode.exam.views import STANDARD_VIEWS, V, View
+from dicomnode.kinds import ImageKind
 
 _UNUSABLE = ("failed", "refused")
+# Images of one position show the same tissue, so one gives way to a usable one of a lower rank. The networks were
+# trained on conventional images, and a capture beside another image is most likely a picture of it.
+_RANKS: dict[ImageKind, int] = {"presentation": 0, "processing": 0, "synthetic": 1, "capture": 2, "tomosynthesis": 3}
+_RANK_NAMES = ("conventional image", "synthetic 2D image", "Secondary Capture")
 
 
 @dataclass(frozen=True)
@@ -18,19 +23,20 @@ class Choice(Generic[V]):
 
 def choose(views: Iterable[V]) -> Choice[V]:
     ordered = sorted(views, key=_place_in_exam)
+    whole_images = [view for view in ordered if view.kind != "tomosynthesis"]
     stood_in_for = {
         view: f"its For {twin.kind.title()} twin stands in for it"
-        for view in ordered
-        for twin in ordered
+        for view in whole_images
+        for twin in whole_images
         if _speaks_for_twin(twin, view)
     }
-    exposures = [view for view in ordered if view not in stood_in_for]
-    kept = [view for view in exposures if not view.rejection]
+    stood_in_for |= dict.fromkeys(_further_slices(ordered), "it is named once with the rest of its tomosynthesis")
+    kept = [view for view in ordered if view not in stood_in_for and not view.rejection]
+    rejected = [view for view in ordered if view not in stood_in_for and view.rejection]
     for view in kept:
-        if any(_speaks_for_synthetic(conventional, view) for conventional in kept):
-            stood_in_for[view] = "the conventional image stands in for it"
-    counted = [view for view in kept if view not in stood_in_for]
-    return Choice(counted, [view for view in exposures if view.rejection], stood_in_for)
+        if ranks := [_RANKS[other.kind] for other in kept if _outranks(other, view)]:
+            stood_in_for[view] = f"the {_RANK_NAMES[min(ranks)]} stands in for it"
+    return Choice([view for view in kept if view not in stood_in_for], rejected, stood_in_for)
 
 
 def _place_in_exam(view: View) -> tuple[int, str, str]:
@@ -47,12 +53,17 @@ def _speaks_for_twin(twin: View, view: View) -> bool:
     return twin is (processing if presentation.state in _UNUSABLE and can_step_in else presentation)
 
 
-def _speaks_for_synthetic(conventional: View, view: View) -> bool:
-    """Both show the same tissue, and the networks were trained on conventional images."""
+def _further_slices(ordered: list[V]) -> list[V]:
+    """One view's tomosynthesis may come as a volume, projections and a hundred slices. The first speaks for all."""
+    first: dict[tuple[tuple[str, str], bool], V] = {}
+    slices = (view for view in ordered if view.kind == "tomosynthesis")
+    return [view for view in slices if first.setdefault((view.position, bool(view.rejection)), view) is not view]
+
+
+def _outranks(other: View, view: View) -> bool:
     return (
-        view.kind == "synthetic"
-        and conventional.kind != "synthetic"
+        _RANKS[other.kind] < _RANKS[view.kind]
         and all(view.position)
-        and conventional.position == view.position
-        and conventional.state not in (*_UNUSABLE, "skipped")
+        and other.position == view.position
+        and other.state not in (*_UNUSABLE, "skipped")
     )

@@ -9,12 +9,18 @@ from pynetdicom.service_class import NonPatientObjectStorageServiceClass, Servic
 from pynetdicom.sop_class import uid_to_service_class
 
 from dicomnode.reading.decoders import DECODED_SYNTAXES, LOSSY_SYNTAXES
-from dicomnode.reading.triage import MAMMOGRAM_CLASSES
+from dicomnode.reading.triage import MAMMOGRAM_CLASSES, OTHER_VIEW_CLASSES
 
 VERIFICATION = uid.UID("1.2.840.10008.1.1")
 COMMITMENT = uid.UID("1.2.840.10008.1.20.1")
 COMMITMENT_INSTANCE = uid.UID("1.2.840.10008.1.20.1.1")
 PLAIN_SYNTAXES = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
+
+_COMMON_SYNTAXES = [
+    *PLAIN_SYNTAXES,
+    *(uid.JPEGLosslessSV1, uid.JPEGLossless, uid.JPEGLSLossless, uid.JPEG2000Lossless, uid.RLELossless),
+    *(uid.JPEG2000, uid.JPEGExtended12Bit),
+]
 
 
 def is_storage(sop_class: str) -> bool:
@@ -23,8 +29,19 @@ def is_storage(sop_class: str) -> bool:
     return service in (ServiceClass, StorageServiceClass, NonPatientObjectStorageServiceClass)
 
 
+def contexts_to_fetch() -> list[PresentationContext]:
+    """For C-GET. With a context for each syntax an archive need not convert, but an association holds only 128."""
+    rare = [syntax for syntax in DECODED_SYNTAXES if syntax not in _COMMON_SYNTAXES]
+    return [
+        *(build_context(each, syntax) for each in MAMMOGRAM_CLASSES for syntax in (*_COMMON_SYNTAXES, *rare)),
+        *(build_context(each, syntax) for each in OTHER_VIEW_CLASSES for syntax in _COMMON_SYNTAXES),
+        *(build_context(each, list(rare)) for each in OTHER_VIEW_CLASSES),
+        build_context(uid.KeyObjectSelectionDocumentStorage, list(PLAIN_SYNTAXES)),
+    ]
+
+
 def supported_for(requested: Iterable[PresentationContext]) -> list[PresentationContext]:
-    """The sender's own order of syntaxes holds, except that it is never made to compress with loss."""
+    """The sender's own order of syntaxes holds, except that a view is taken in one that decodes, and without loss."""
     proposed: dict[str, list[uid.UID]] = {}
     for context in requested:
         proposed.setdefault(str(context.abstract_syntax), []).extend(context.transfer_syntax)
@@ -37,7 +54,8 @@ def supported_for(requested: Iterable[PresentationContext]) -> list[Presentation
             continue
         if sop_class in MAMMOGRAM_CLASSES:
             syntaxes = [syntax for syntax in syntaxes if syntax in DECODED_SYNTAXES] or PLAIN_SYNTAXES
-            syntaxes = sorted(syntaxes, key=lambda syntax: syntax in LOSSY_SYNTAXES)
+        if sop_class in (*MAMMOGRAM_CLASSES, *OTHER_VIEW_CLASSES):
+            syntaxes = sorted(syntaxes, key=lambda syntax: (syntax not in DECODED_SYNTAXES, syntax in LOSSY_SYNTAXES))
         if sop_class == VERIFICATION or is_storage(sop_class):
             supported.append(build_context(sop_class, list(dict.fromkeys(syntaxes))))
     return supported

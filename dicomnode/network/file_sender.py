@@ -23,6 +23,8 @@ def send_files(config: Config, target: Peer, files: Sequence[Path]) -> Iterator[
             kinds[path] = (meta.MediaStorageSOPClassUID, meta.TransferSyntaxUID)
         except (InvalidDicomError, AttributeError):
             yield path, Answer("refused", "not a DICOM file")
+        except OSError as error:
+            yield path, Answer("refused", f"it cannot be read: {error.strerror}")
     if not 0 < len(set(kinds.values())) <= _MOST_CONTEXTS:
         raise UserError(f"send between 1 and {_MOST_CONTEXTS} kinds of DICOM file at once")
     with associate(config, target, [build_context(*kind) for kind in set(kinds.values())]) as association:

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from dicomnode.config import Peer
+from dicomnode.reading import triage
 from dicomnode.reading.attributes import text
-from dicomnode.reading.files import open_dataset, parse, read_file_meta
+from dicomnode.reading.files import open_dataset, parse, parse_header, read_file_meta
 from dicomnode.reading.limits import LARGEST_MAMMOGRAM_BYTES
-from dicomnode.reading.triage import MAMMOGRAM_CLASSES
 
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
-_HEADER_BYTES = 4 * 2**20  # kept of objects that are no mammograms
+_HEADER_BYTES = 4 * 2**20  # kept of objects whose pixels are not needed
+_LAST_DECISIVE_TAG = 0x52009230  # the functional groups; private data after them can be vast
 _BATCH_BYTES = 2**20
 _writers = ThreadPoolExecutor(thread_name_prefix="spool")  # one batch is written while the next arrives
 
@@ -46,7 +47,7 @@ class Spool:
             return
         self._batch.append(data)
         self.size += len(data)
-        if self._limit == _HEADER_BYTES:  # the file's meta information decides how much is kept
+        if self._limit == _HEADER_BYTES:  # the header decides how much is kept
             self.flush()
             if self.size > self._limit and self.may_be_mammogram():
                 self._limit = LARGEST_MAMMOGRAM_BYTES
@@ -60,8 +61,16 @@ class Spool:
         self._write_out(self._take_batch())
 
     def may_be_mammogram(self) -> bool:
-        with contextlib.suppress(Exception), self.path.open("rb") as file:
-            return text(read_file_meta(file), "MediaStorageSOPClassUID") in ("", *MAMMOGRAM_CLASSES)
+        """True unless what has arrived shows that its pixels are not needed."""
+        with contextlib.suppress(Exception):
+            with self.path.open("rb") as file:
+                sop_class = text(read_file_meta(file), "MediaStorageSOPClassUID")
+            if sop_class not in triage.OTHER_VIEW_CLASSES:
+                return sop_class in ("", *triage.MAMMOGRAM_CLASSES)
+            with open_dataset(self.path) as file:
+                header = parse(file, stop_at=lambda tag: tag > _LAST_DECISIVE_TAG)
+                is_cut_short = not file.read(1)
+            return is_cut_short or (not triage.why_not_a_view(header) and triage.needs_pixels(header))
         return True
 
     def head(self) -> bytes:
@@ -72,7 +81,7 @@ class Spool:
         """Empty until the attribute has arrived whole."""
         if keyword not in self._header_texts:
             with contextlib.suppress(Exception), open_dataset(self.head()) as file:
-                header = parse(file, stop_before_pixels=True)
+                header = parse_header(file)
                 if max(header.keys()) > header[keyword].tag:
                     self._header_texts[keyword] = text(header, keyword)
         return self._header_texts.get(keyword, "")

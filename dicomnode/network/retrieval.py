@@ -9,25 +9,14 @@ from pynetdicom import build_context, build_role, evt
 from pynetdicom.association import Association
 
 from dicomnode.config import Config, Peer
-from dicomnode.network.contexts import PLAIN_SYNTAXES
+from dicomnode.network.contexts import contexts_to_fetch
 from dicomnode.network.receiving import Receiver
 from dicomnode.network.sending import Unreachable, associate
 from dicomnode.network.streaming import answer_store, stream_to_disk
 from dicomnode.reading.attributes import term, terms, text
-from dicomnode.reading.decoders import DECODED_SYNTAXES
-from dicomnode.reading.triage import FOR_PRESENTATION, FOR_PROCESSING
 
 FIND, MOVE, GET = (uid.UID(f"1.2.840.10008.5.1.4.1.2.2.{number}") for number in (1, 2, 3))  # Study Root
 _SECONDS_FOR_A_STUDY = 900  # an archive may answer only when it has sent everything
-_IMAGE_CLASSES = (  # with a context for each syntax, the protocol's 128 contexts have room for no more
-    FOR_PRESENTATION,
-    FOR_PROCESSING,
-    uid.BreastTomosynthesisImageStorage,
-    uid.ComputedRadiographyImageStorage,
-    uid.DigitalXRayImageStorageForPresentation,
-    uid.DigitalXRayImageStorageForProcessing,
-    uid.SecondaryCaptureImageStorage,
-)
 
 
 def find_studies(config: Config, peer: Peer, dates: str = "", accession: str = "") -> dict[str, str]:
@@ -72,10 +61,8 @@ def move_study(config: Config, peer: Peer, study_uid: str) -> None:
 
 def get_study(config: Config, peer: Peer, study_uid: str, receiver: Receiver) -> None:
     """Only the classes that may hold a mammogram or a rejection note are accepted."""
-    syntaxes = dict.fromkeys([*PLAIN_SYNTAXES, *DECODED_SYNTAXES])
-    wanted = [build_context(each, syntax) for each in _IMAGE_CLASSES for syntax in syntaxes]
-    wanted.append(build_context(uid.KeyObjectSelectionDocumentStorage, list(PLAIN_SYNTAXES)))
-    roles = [build_role(each, scp_role=True) for each in (*_IMAGE_CLASSES, uid.KeyObjectSelectionDocumentStorage)]
+    wanted = contexts_to_fetch()
+    roles = [build_role(each, scp_role=True) for each in dict.fromkeys(str(one.abstract_syntax) for one in wanted)]
     transfer = receiver.begin(peer.ae_title, peer)
     statuses: list[int] = []
 

@@ -17,6 +17,7 @@ from pynetdicom.status import code_to_category
 from dicomnode.config import Config, Peer
 from dicomnode.kinds import SOP_CLASSES
 from dicomnode.network import commitment, contexts, pynetdicom_patches, transport
+from dicomnode.reading.identity import identity_as_sent
 
 
 class Unreachable(Exception):
@@ -98,6 +99,7 @@ class DicomLink:
 
     def store(self, path: Path) -> Answer:
         dataset = pydicom.dcmread(path)
+        dataset.update(identity_as_sent(dataset))  # or they are encoded anew for a peer that takes another syntax
         if not self._accepts(dataset.SOPClassUID):
             return Answer("refused", f"the peer does not accept {dataset.SOPClassUID.name}")
         try:

@@ -1,8 +1,8 @@
 """Analysing many studies on all cores, and writing their results to a folder."""
 
 import json
+import logging
 import queue
-import re
 import threading
 import time
 from collections import Counter
@@ -16,8 +16,9 @@ from pydicom import uid
 
 from dicomnode.config import AnalysisSettings
 from dicomnode.errors import NotAnalysable, Unavailable
-from dicomnode.findings import Outcomes
+from dicomnode.findings import Outcomes, Spacing
 from dicomnode.kinds import Kind
+from dicomnode.offline.folders import FINDINGS, folders_for, results_in
 from dicomnode.offline.studies import StudyFiles, examine
 from dicomnode.reading.dicom_view import DicomExam
 from dicomnode.results.parts import parts
@@ -27,7 +28,7 @@ from dicomnode.workers.pool import Pool, Worker
 from dicomnode.workers.process import TaskFailed
 
 T = TypeVar("T")
-_OWN_FILE = re.compile(r"findings\.json|(cad_sr|measurement_sr|seg|gsps|capture)(-[\w-]+)?\.dcm|overlay-[\w-]+\.png")
+log = logging.getLogger(__name__)
 
 
 class Batch(ExitStack):
@@ -49,13 +50,13 @@ class Batch(ExitStack):
         for worker in self._workers:
             self._idle.put(worker)
         self._model_version = [*self._tasks.map(Worker.start, self._workers)][-1].model_version
-        folders = [out / name for name in _unique([study.uid for study in studies])]
+        folders = folders_for(studies, out)
         yield from zip(studies, study_threads.map(self._study, studies, folders), folders, strict=True)
 
     def _study(self, study: StudyFiles, folder: Path) -> DicomExam:
         exam = examine(study, self._analyse, self.settings.operating_point, self._model_version, self._tasks.map)
         folder.mkdir(parents=True, exist_ok=True)
-        for stale in filter(lambda path: _OWN_FILE.fullmatch(path.name), folder.iterdir()):
+        for stale in results_in(folder):
             stale.unlink()
         names = _unique([view.name.replace(" ", "-") for view in exam.analysed])
         writes: list[tuple[Any, ...]] = [
@@ -70,14 +71,15 @@ class Batch(ExitStack):
         findings = summary(exam)
         for image, view in zip(findings["images"], exam.views, strict=True):
             image["file"] = str(view.path)
-        (folder / "findings.json").write_text(json.dumps(findings, indent=1) + "\n")
+        (folder / FINDINGS).write_text(json.dumps(findings, indent=1) + "\n")
         return exam
 
-    def _analyse(self, path: Path) -> Outcomes:
+    def _analyse(self, path: Path, spacing: Spacing) -> Outcomes:
         try:
-            return self._on_a_worker(tasks.analyse, path).outcomes
+            return self._on_a_worker(tasks.analyse, path, spacing).outcomes
         except TaskFailed as error:
-            raise NotAnalysable(str(error)) from error
+            log.error("the analysis of %r failed: %s", str(path), error)
+            raise NotAnalysable(error.reason) from error
 
     def _on_a_worker(self, task: Callable[..., T], *arguments: Any) -> T:
         """An outage of the GPU or the cluster is waited out for the time limit of one image."""

@@ -11,12 +11,14 @@ from pydicom.valuerep import format_number_as_ds
 from dicomnode.reading import views
 from dicomnode.reading.attributes import number, numbers, term, terms, text, values
 from dicomnode.reading.greyscale import display_rule
+from dicomnode.reading.spacing import SPACING_KEYWORDS
 from dicomnode.reading.triage import is_synthetic
 
 # These identify the patient and the study to the PACS, so they are copied even when they break a rule.
 _IDENTITY = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "StudyInstanceUID")
 _OPTIONAL_TEXT = ("IssuerOfPatientID", "StudyDescription")
-_NUMBERS = ("PixelSpacing", "ImagerPixelSpacing", "EstimatedRadiographicMagnificationFactor")
+_LONGEST_TEXT = 64
+_NUMBERS = (*SPACING_KEYWORDS, "EstimatedRadiographicMagnificationFactor")
 
 
 def clean_header(header: Dataset) -> Dataset:
@@ -27,7 +29,7 @@ def clean_header(header: Dataset) -> Dataset:
         setattr(clean, keyword, text(header, keyword))
     for keyword in _OPTIONAL_TEXT:
         if value := text(header, keyword):
-            setattr(clean, keyword, value[:64])
+            setattr(clean, keyword, value[:_LONGEST_TEXT])
     clean.SeriesInstanceUID = text(header, "SeriesInstanceUID") or uid.generate_uid(entropy_srcs=[clean.SOPInstanceUID])
     clean.Modality = "MG"
     clean.PatientSex = term(header, "PatientSex") if term(header, "PatientSex") in ("F", "M", "O") else ""
@@ -52,6 +54,13 @@ def clean_header(header: Dataset) -> Dataset:
         clean.LossyImageCompression = "01"
     clean.update(display_rule(header))
     return clean
+
+
+def with_identity(clean: Dataset, identity: Dataset) -> Dataset:
+    """A copy to pack, whose texts are the bytes that were sent, unless they were cut for being too long."""
+    cut = [keyword for keyword in _OPTIONAL_TEXT if len(clean.get(keyword, "")) == _LONGEST_TEXT]
+    sent = [element for element in identity if element.keyword not in cut]
+    return Dataset({element.tag: element for element in (*clean, *sent)})
 
 
 def pack(header: Dataset) -> bytes:

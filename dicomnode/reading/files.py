@@ -3,19 +3,22 @@
 import io
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import pydicom
 from pydicom import Dataset, uid
-from pydicom.filereader import read_dataset, read_preamble
+from pydicom.filereader import read_dataset, read_partial, read_preamble
 
 from dicomnode.errors import NotAnalysable
 from dicomnode.reading import limits
+from dicomnode.reading.attributes import text
+from dicomnode.reading.frame_groups import lift_first_frame
+from dicomnode.reading.triage import OTHER_VIEW_CLASSES
 
 _CHUNK_BYTES = 2**20
+_PIXEL_TAGS = (0x7FE00008, 0x7FE00009, 0x7FE00010)
 
 
 class _MeteredFile(io.BufferedReader):
@@ -56,8 +59,19 @@ def open_dataset(source: Path | bytes, size_limit: int = limits.LARGEST_HEADER_B
                 yield plain
 
 
-def parse(file: BinaryIO, **options: Any) -> Dataset:
-    dataset = pydicom.dcmread(file, force=True, **options)
+def parse_header(file: BinaryIO) -> Dataset:
+    """Leaves the file at its pixel data."""
+    return parse(file, stop_at=_PIXEL_TAGS.__contains__)
+
+
+def parse(file: BinaryIO, stop_at: Callable[[int], bool] = lambda tag: False) -> Dataset:
+    """With the attributes that some devices keep elsewhere put where a mammogram has them."""
+    dataset = read_partial(file, lambda tag, *_: stop_at(tag), force=True)
+    for keyword in ("SOPClassUID", "SOPInstanceUID"):
+        if not text(dataset, keyword):
+            dataset.add_new(keyword, "UI", text(dataset.file_meta, f"MediaStorage{keyword}"))
+    if text(dataset, "SOPClassUID") in OTHER_VIEW_CLASSES:
+        lift_first_frame(dataset)
     if not dataset.file_meta.get("TransferSyntaxUID"):
         implicit, little_endian = dataset.original_encoding
         explicit = uid.ExplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian

@@ -2,10 +2,11 @@
 
 import cv2
 import numpy as np
-from pydicom import Dataset, uid
+from pydicom import Dataset
 from pydicom.pixels import apply_modality_lut, apply_voi_lut
 
 from dicomnode.reading.attributes import items, number, numbers, term
+from dicomnode.reading.triage import UNPROCESSED_CLASSES
 
 _AIR_LEVEL = 0.01  # padding this dark needs no masking
 _HIDDEN_LEVEL = 0.02  # this near to black or white, a window leaves no contrast
@@ -63,7 +64,7 @@ def _table(rule: Dataset, header: Dataset) -> np.ndarray:
     stored = np.roll(np.arange(count) - count // 2, count // 2) if rule.PixelRepresentation else np.arange(count)
     values = apply_modality_lut(stored, rule)
     dense_is_low = rule.PhotometricInterpretation == "MONOCHROME1"
-    if header.SOPClassUID == uid.DigitalMammographyXRayImageStorageForProcessing:
+    if header.SOPClassUID in UNPROCESSED_CLASSES:
         # Sign +1 means that lower values are less X-ray intensity, so denser tissue.
         dense_is_low = number(header, "PixelIntensityRelationshipSign", 1 if dense_is_low else -1) > 0
         if term(header, "PixelIntensityRelationship") == "LIN":

@@ -15,6 +15,7 @@ from dicomnode.reading.clean_header import clean_header
 from dicomnode.reading.decoders import stored_pixels
 from dicomnode.reading.files import read_whole
 from dicomnode.reading.geometry import Geometry
+from dicomnode.reading.spacing import supply_spacing
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,10 @@ class Mammogram:
     pixel_digest: str  # of the stored values, so the same in every lossless transfer syntax
 
 
-def read_mammogram(path: Path, coarsest_mm: float = 0.0) -> Mammogram:
+def read_mammogram(path: Path, coarsest_mm: float = 0.0, stated_spacing: Spacing | None = None) -> Mammogram:
     """For a file that triage accepts. Stored values are reduced towards `coarsest_mm` before any float work."""
     dataset = read_whole(path)
+    supply_spacing(dataset, stated_spacing)
     header = clean_header(dataset)  # results are placed by this header, so the analysis must turn the image by it too
     geometry = Geometry.of(header)
     dataset.BitsStored = header.BitsStored

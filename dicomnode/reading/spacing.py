@@ -1,13 +1,17 @@
 """The size of a pixel in the breast."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from pydicom import Dataset
+from pydicom.valuerep import format_number_as_ds
 
-from dicomnode.errors import NotAnalysable
+from dicomnode.errors import NotAnalysable, UserError
 from dicomnode.findings import Spacing
 from dicomnode.reading.attributes import number, numbers, text
 from dicomnode.reading.limits import LONGEST_SIDE_MM, SPACING_RANGE_MM
 
+SPACING_KEYWORDS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
 _MAGNIFICATION_RANGE = (0.95, 2.5)
 
 
@@ -17,6 +21,8 @@ def magnification(header: Dataset) -> float:
 
 def pixel_spacing(header: Dataset) -> Spacing:
     stated, at_detector = _pair(header, "PixelSpacing"), _pair(header, "ImagerPixelSpacing")
+    if stated is None and at_detector is None:
+        at_detector = _pair(header, "NominalScannedPixelSpacing")  # of a digitised film
     if stated is not None and (at_detector is None or text(header, "PixelSpacingCalibrationType")):
         spacing = stated
     elif at_detector is None:
@@ -36,6 +42,30 @@ def pixel_spacing(header: Dataset) -> Spacing:
     if size.max() > LONGEST_SIDE_MM:
         raise NotAnalysable(f"the pixel spacing makes the image {_mm(size)}, larger than any detector")
     return float(spacing[0]), float(spacing[1])
+
+
+def why_no_spacing(header: Dataset) -> str | None:
+    try:
+        pixel_spacing(header)
+    except NotAnalysable as error:
+        return str(error)
+    return None
+
+
+def checked_spacing(mm: float | Sequence[float]) -> Spacing:
+    """What a user states: one number, or the distance between rows and then that between columns."""
+    pair = np.ravel(mm)
+    if len(pair) not in (1, 2) or pair.dtype.kind not in "fi" or not _within(pair, SPACING_RANGE_MM):
+        raise UserError("the spacing must be one or two numbers from {} to {} mm".format(*SPACING_RANGE_MM))
+    return float(pair[0]), float(pair[-1])
+
+
+def supply_spacing(header: Dataset, spacing: Spacing | None) -> bool:
+    """Gives a header that has no spacing the user's, and says whether it did. Even an unusable one of its own stays."""
+    if not spacing or any(_pair(header, keyword) is not None for keyword in SPACING_KEYWORDS):
+        return False
+    header.add_new("PixelSpacing", "DS", [format_number_as_ds(mm) for mm in spacing])
+    return True
 
 
 def _pair(header: Dataset, keyword: str) -> np.ndarray | None:

@@ -1,5 +1,7 @@
 """Which breast an image shows, and from where."""
 
+import re
+
 from pydicom import Dataset
 from pydicom.sr.coding import Code
 
@@ -24,11 +26,28 @@ _MODIFIERS = {
     "spot compression": {"399055006", "R-102D7"},
     "implant displaced": {"399209000", "R-102D5"},
 }
+_VIEW_IN_WORDS = re.compile(r"(?<![A-Z])[LR]?(XCCL|XCCM|CC|MLO|LMO|ML|LM)(?![A-Z])")
+_SIDE_IN_WORDS = re.compile(r"(?<![A-Z])([LR])(EFT|IGHT|XCCL|XCCM|CC|MLO|LMO|ML|LM)?(?![A-Z])")
 VIEW_CODES = {name: code for name, (code, _) in _VIEWS.items()}
 
 
 def laterality(header: Dataset) -> str:
     """L, R, or empty when unknown."""
+    side_in_words = _SIDE_IN_WORDS.search(_vendor_words(header))
+    return standard_laterality(header) or (side_in_words[1] if side_in_words else "")
+
+
+def view(header: Dataset) -> str:
+    """An abbreviation such as MLO, or empty when unknown."""
+    view_in_words = _VIEW_IN_WORDS.search(_vendor_words(header))
+    return standard_view(header) or (view_in_words[1] if view_in_words else "")
+
+
+def has_position(header: Dataset) -> bool:
+    return bool(laterality(header) and view(header))
+
+
+def standard_laterality(header: Dataset) -> str:
     anatomy = [
         frame
         for group in items(header, "SharedFunctionalGroupsSequence")
@@ -40,8 +59,7 @@ def laterality(header: Dataset) -> str:
     return first[0] if first in ("L", "R", "LEFT", "RIGHT") else ""
 
 
-def view(header: Dataset) -> str:
-    """An abbreviation such as MLO, or empty when unknown."""
+def standard_view(header: Dataset) -> str:
     for item in items(header, "ViewCodeSequence"):
         for name, (code, retired_value) in _VIEWS.items():
             if term(item, "CodeValue") in (code.value, retired_value):
@@ -61,3 +79,9 @@ def modifiers(header: Dataset) -> set[str]:
     if text(header, "ViewPosition").endswith("ID"):
         found.add("implant displaced")
     return found
+
+
+def _vendor_words(header: Dataset) -> str:
+    """Fuji names the view in its processing description, and CBIS-DDSM in place of the orientation."""
+    candidates = (term(header, keyword) for keyword in ("AcquisitionDeviceProcessingDescription", "PatientOrientation"))
+    return next(filter(_VIEW_IN_WORDS.search, candidates), "")

@@ -7,7 +7,10 @@ from pydicom import Dataset, uid
 from pydicom.sr.coding import Code
 
 from dicomnode import MANUFACTURER, __version__
+from dicomnode.reading.clean_header import unpack
 from dicomnode.reading.dicom_view import DicomExam, DicomMark
+from dicomnode.reading.identity import identity_as_sent
+from dicomnode.reading.triage import FOR_PRESENTATION
 
 ALGORITHM = "dicomnode soft-tissue lesion detection"
 BREAST = Code("76752008", "SCT", "Breast")
@@ -52,7 +55,10 @@ def equipment(exam: DicomExam) -> dict[str, Any]:
 
 
 def sources(exam: DicomExam) -> list[Dataset]:
-    """Headers for highdicom, which refuses some legal character sets and names. `finish` puts those back."""
+    """Headers for highdicom, which refuses some legal character sets and names, and takes some classes for volumes.
+
+    `finish` puts the true ones back.
+    """
     headers = []
     for view in exam.views:
         header = Dataset({element.tag: element for element in view.header})
@@ -60,13 +66,15 @@ def sources(exam: DicomExam) -> list[Dataset]:
         for keyword in ("SpecificCharacterSet", "PatientName", "ReferringPhysicianName"):
             header.pop(keyword, None)
         header.PatientName = header.ReferringPhysicianName = None
+        header.add_new("SOPClassUID", "UI", FOR_PRESENTATION)
         headers.append(header)
     return headers
 
 
 def finish(result: Dataset, exam: DicomExam, description: str) -> Dataset:
     """Name the patient and the study exactly as the images do, so that the PACS files the result with them."""
-    header = exam.views[0].header
+    header = unpack(exam.views[0].packed_header)
+    header.update(identity_as_sent(header))
     result.pop("SpecificCharacterSet", None)
     for keyword in (
         *("SpecificCharacterSet", "PatientName", "PatientID", "IssuerOfPatientID", "PatientBirthDate", "PatientSex"),
@@ -75,6 +83,10 @@ def finish(result: Dataset, exam: DicomExam, description: str) -> Dataset:
         if keyword in header:
             result[keyword] = header[keyword]
     result.SeriesDescription = f"{description} (research use only)"
+    if result.SOPClassUID == uid.SegmentationStorage:  # the one result that is built from `sources`
+        for element in result.iterall():
+            if element.keyword == "ReferencedSOPClassUID":
+                element.value = header.SOPClassUID
     return result
 
 

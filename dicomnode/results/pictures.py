@@ -40,7 +40,7 @@ class Picture:
 
     def render(self) -> Image.Image:
         assert self._view.path
-        pixels = read_mammogram(self._view.path, 0.75 * PICTURE_MM).pixels
+        pixels = read_mammogram(self._view.path, 0.75 * PICTURE_MM, self._view.geometry.stored_spacing).pixels
         pixels = resize(pixels, (self.size[1], round(self._whole_mm[0] / PICTURE_MM)))
         pixels = pixels[:, self._left : self._right][:, :: -1 if self._mirrored else 1]
         return Image.fromarray((255 * pixels / pixels.max()).astype(np.uint8))

@@ -19,7 +19,7 @@ from dicomnode.service.exams import choice_of, counted_images, patient_of
 from dicomnode.service.memory import Memory
 from dicomnode.service.planning import advance
 
-_MOST_OBJECTS_LISTED = 500  # of a study; further objects that are no views are accepted without a row
+_MOST_OBJECTS_LISTED = 500  # of a study; further slices, and objects that are no views, are accepted without a row
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,11 @@ class Filing:
         study, limit = self._study(), self.config.node.max_images_per_study
         if not self.received.is_view:
             return self._file_other_object(study)
+        if self.received.kind == "tomosynthesis":
+            return Filed(study) if self._is_surplus_slice(study) else self._file_view(study, name)
         if self.received.is_damaged:
             return self._turn_away(study, "failed", str(self.received.reason))
-        stored = {image.sop_uid for image in study.views if image.state != "refused"}
+        stored = {image.sop_uid for image in _limited_views(study) if image.state != "refused"}
         if len(stored - {self.received.sop_uid}) >= limit:
             return self._turn_away(study, "refused", f"the study has more than {limit} images")
         return self._file_view(study, name)
@@ -85,11 +87,23 @@ class Filing:
         self._follow_up(study, before)
         return Filed(study, keeps_file=verdict != "repeat" and not received.reason)
 
+    def _is_surplus_slice(self, study: Study) -> bool:
+        """Whether it is more of a tomosynthesis view that a full list already names."""
+        received = self.received
+        if received.kind != "tomosynthesis" or len(study.images) < _MOST_OBJECTS_LISTED:
+            return False
+        is_named = any(
+            (image.kind, image.laterality, image.view) == (received.kind, received.laterality, received.view)
+            for image in study.views
+        )
+        return is_named and all(image.sop_uid != received.sop_uid for image in study.views)
+
     def _turn_away(self, study: Study, state: ImageState, reason: str) -> Filed:
         """The reports name it, unless the node has or had a sound copy."""
         sop_uid, before = self.received.sop_uid, _make_up(study)
         is_known = any(image.sop_uid == sop_uid for image in study.views)
-        has_room = len(study.views) <= self.config.node.max_images_per_study
+        limit = self.config.node.max_images_per_study
+        has_room = len(_limited_views(study)) <= limit and not self._is_surplus_slice(study)
         if has_room and not is_known and not Memory(self.session, self.ledger, study).knows(sop_uid):
             self._add(study, state, reason)
             self._note_sender(study)
@@ -195,6 +209,11 @@ class Filing:
         )
         transitions.add_study(self.session, study)
         return study
+
+
+def _limited_views(study: Study) -> list[Image]:
+    """Those that max_images_per_study counts."""
+    return [image for image in study.views if image.kind != "tomosynthesis"]
 
 
 def _make_up(study: Study) -> tuple[list[int], ...]:

@@ -24,9 +24,8 @@ _WRONG_PATIENT = "results went to {} under another patient than its images now n
 def compare(earlier: Image, received: Description, files: Path) -> Literal["repeat", "in doubt", "correction"]:
     """With the earlier file as it is now, so that one that is lost or damaged gets replaced."""
     if not earlier.file:
-        return (
-            "repeat" if earlier.state == "skipped" and earlier.header_digest == received.header_digest else "correction"
-        )
+        is_alike = (earlier.header_digest, earlier.reason) == (received.header_digest, received.reason)
+        return "repeat" if earlier.state == "skipped" and is_alike else "correction"
     try:
         stored = describe(files / earlier.file)
     except (NotAnalysable, OSError):

@@ -22,7 +22,7 @@ from dicomnode.service.exams import choice_of, exam_of
 from dicomnode.service.node import Node
 
 Action = Literal["retry", "resend", "analyse-again", "delete"]
-_KIND_NAMES = {"processing": " For Processing", "synthetic": " synthetic 2D"}
+_KIND_NAMES = {"processing": " For Processing", "synthetic": " synthetic 2D", "tomosynthesis": " tomosynthesis"}
 
 
 def find(session: Session, study_id: int) -> Study:

@@ -13,7 +13,7 @@ from pydicom import uid
 from dicomnode.analyses.model_set import ModelSet, Prepared
 from dicomnode.config import AnalysisSettings
 from dicomnode.errors import UserError
-from dicomnode.findings import Outcomes
+from dicomnode.findings import Outcomes, Spacing
 from dicomnode.kinds import Kind
 from dicomnode.reading.dicom_view import DicomExam
 from dicomnode.reading.mammogram import read_mammogram
@@ -85,12 +85,14 @@ def check() -> WorkerInfo:
     return WorkerInfo(_finder.describe(), _models.version)
 
 
-def analyse(path: Path) -> Analysed:
-    return analyse_with(_models, _finder.find, path)
+def analyse(path: Path, stated_spacing: Spacing | None = None) -> Analysed:
+    return analyse_with(_models, _finder.find, path, stated_spacing)
 
 
-def analyse_with(models: ModelSet, find: Callable[[Prepared], Outcomes], path: Path) -> Analysed:
-    mammogram = read_mammogram(path, models.coarsest_input_mm)
+def analyse_with(
+    models: ModelSet, find: Callable[[Prepared], Outcomes], path: Path, stated_spacing: Spacing | None = None
+) -> Analysed:
+    mammogram = read_mammogram(path, models.coarsest_input_mm, stated_spacing)
     return Analysed(find(models.prepare(mammogram.pixels, mammogram.spacing, mammogram.is_mlo)), mammogram.pixel_digest)
 
 

@@ -61,7 +61,7 @@ def test_other_objects_are_accepted_in_any_syntax_and_leave_no_pixels(node, pacs
     video.file_meta.TransferSyntaxUID = uid.MPEG4HP41
     others = [
         video,
-        another(images.encoded(image, uid.JPEG2000Lossless), SOPClassUID=uid.BreastTomosynthesisImageStorage),
+        another(images.encoded(image, uid.JPEG2000Lossless), SOPClassUID=uid.UltrasoundImageStorage),
         another(image, SOPClassUID=uid.XRayRadiationDoseSRStorage, PixelData=None),
         another(image, SOPClassUID="1.2.840.113619.4.30"),
     ]
@@ -70,7 +70,7 @@ def test_other_objects_are_accepted_in_any_syntax_and_leave_no_pixels(node, pacs
     assert set(node.ledger.files.iterdir()) == files
     details = node.details(image)
     assert (details["progress"], details["results"]) == ("no mammogram", [])
-    assert details["images"][1]["reason"] == "tomosynthesis"
+    assert details["images"][1]["reason"] == "not a digital mammogram: Ultrasound Image Storage"
 
 
 def test_its_own_results_and_the_same_study_routed_back_start_no_loop(node, pacs):

@@ -189,7 +189,7 @@ def test_inflating_stops_at_the_limit(tmp_path, monkeypatch):
     [
         ("ge-essential-rmlo", True, None),
         ("siemens-stereo-biopsy", True, "biopsy view"),
-        ("hologic-tomosynthesis-header", False, "tomosynthesis"),
+        ("hologic-tomosynthesis-header", True, "tomosynthesis"),
         ("hologic-capture-no-pixels", False, "not a digital mammogram: Secondary Capture Image Storage"),
     ],
 )
@@ -204,7 +204,7 @@ def test_the_vendor_twins_share_an_exposure():
         describe(SHARED / "dicom" / f"ge-twin-for-{kind}-header.dcm") for kind in ("presentation", "processing")
     )
     assert raw.sop_uid in shown.exposures
-    assert (raw.for_processing, shown.for_processing, shown.laterality, shown.view) == (True, False, "L", "CC")
+    assert (raw.kind, shown.kind, shown.laterality, shown.view) == ("processing", "presentation", "L", "CC")
 
 
 @needs_shared

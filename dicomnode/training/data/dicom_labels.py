@@ -1,4 +1,4 @@
-"""DICOM images and SEG masks in a table. Imported only when a table has some."""
+"""DICOM images and masks in a table. Imported only when a table has some."""
 
 from pathlib import Path
 
@@ -7,24 +7,37 @@ import pydicom
 from pydicom import Dataset, uid
 
 from dicomnode.errors import NotAnalysable
+from dicomnode.findings import Spacing
 from dicomnode.reading.attributes import items, text
+from dicomnode.reading.decoders import stored_pixels
 from dicomnode.reading.description import Description, describe
 from dicomnode.reading.mammogram import Mammogram, read_mammogram
+from dicomnode.reading.triage import CAPTURE_CLASSES
 
 
-def read_image(path: Path) -> tuple[Mammogram, Description]:
+def read_image(path: Path, stated_spacing: Spacing | None) -> tuple[Mammogram, Description]:
     """As the node would read it."""
-    description = describe(path)
+    description = describe(path, stated_spacing)
     if description.reason:
         raise NotAnalysable(f"the node does not analyse this image: {description.reason}")
-    return read_mammogram(path), description
+    return read_mammogram(path, stated_spacing=stated_spacing), description
 
 
-def read_segments(path: Path, image_uid: str | None, of_muscle: bool) -> np.ndarray:
-    """Labels on the stored grid. Segments labelled Breast or Pectoral... are no lesions."""
-    seg = pydicom.dcmread(path, force=True)
-    if seg.get("SOPClassUID") != uid.SegmentationStorage:
+def read_mask(path: Path, image_uid: str | None, of_muscle: bool) -> np.ndarray:
+    """Labels on the stored grid, from a SEG or, as CBIS-DDSM has them, from a Secondary Capture."""
+    mask = pydicom.dcmread(path, force=True)
+    if mask.get("SOPClassUID") == uid.SegmentationStorage:
+        return _segments(mask, path, image_uid, of_muscle)
+    if mask.get("SOPClassUID") not in CAPTURE_CLASSES:
         raise NotAnalysable(f"{path.name} is neither a picture nor a DICOM SEG")
+    try:
+        return stored_pixels(mask).astype(np.uint16)
+    except (ValueError, RuntimeError, AttributeError) as error:
+        raise NotAnalysable(f"the pixel data of {path.name} is damaged") from error
+
+
+def _segments(seg: Dataset, path: Path, image_uid: str | None, of_muscle: bool) -> np.ndarray:
+    """Segments labelled Breast or Pectoral... are no lesions."""
     names = {item.SegmentNumber: text(item, "SegmentLabel").lower() for item in items(seg, "SegmentSequence")}
     wanted = {number for number, name in names.items() if ("pector" in name) == of_muscle and name != "breast"}
     if of_muscle and not wanted:

@@ -67,21 +67,23 @@ def load(case: Case) -> LabelledImage:
 
 
 def _load(case: Case) -> LabelledImage:
+    stated_spacing = (case.row_mm, case.column_mm) if case.row_mm and case.column_mm else None
     if case.image.suffix.lower() in PICTURE_SUFFIXES:
-        if case.row_mm is None or case.column_mm is None:
+        if not stated_spacing:
             raise NotAnalysable("a picture needs row_mm and column_mm")
         pixels = _read_picture(case.image)
         masks = _masks(case, pixels.shape, None)
-        return LabelledImage(case, pixels, (case.row_mm, case.column_mm), case.view == "MLO", *masks)
+        return LabelledImage(case, pixels, stated_spacing, case.view == "MLO", *masks)
 
     from dicomnode.training.data.dicom_labels import read_image
 
-    mammogram, description = read_image(case.image)
-    # The node pairs views by their headers, so the table's words do not count here.
-    case = case.model_copy(update={"laterality": description.laterality or None, "view": description.view})
+    mammogram, description = read_image(case.image, stated_spacing)
+    # The node pairs views by their headers. Only a row that must state the spacing fills in what else those lack.
+    side, view = (case.laterality, case.view) if stated_spacing else (None, "")
+    case = case.model_copy(update={"laterality": description.laterality or side, "view": description.view or view})
     stored_masks = _masks(case, mammogram.geometry.stored_shape, description.sop_uid)
     lesions, muscle = (None if mask is None else mammogram.geometry.upright(mask) for mask in stored_masks)
-    return LabelledImage(case, mammogram.pixels, mammogram.spacing, mammogram.is_mlo, lesions, muscle)
+    return LabelledImage(case, mammogram.pixels, mammogram.spacing, case.view == "MLO", lesions, muscle)
 
 
 def _masks(case: Case, shape: tuple[int, ...], sop_uid: str | None) -> tuple[np.ndarray | None, np.ndarray | None]:
@@ -91,9 +93,9 @@ def _masks(case: Case, shape: tuple[int, ...], sop_uid: str | None) -> tuple[np.
         if path.suffix.lower() in PICTURE_SUFFIXES:
             mask = _read_mask(path)
         else:
-            from dicomnode.training.data.dicom_labels import read_segments
+            from dicomnode.training.data.dicom_labels import read_mask
 
-            mask = read_segments(path, sop_uid, of_muscle)
+            mask = read_mask(path, sop_uid, of_muscle)
         if mask.shape != shape:
             raise NotAnalysable(f"{path.name} has {mask.shape} rows and columns, and its image has {shape}")
         return mask if of_muscle else _number_lesions(mask, path)
