@@ -11,12 +11,11 @@ from typing import BinaryIO, Protocol
 from dicomnode.config import Peer
 from dicomnode.reading import triage
 from dicomnode.reading.attributes import text
-from dicomnode.reading.files import open_dataset, parse, parse_header, read_file_meta
+from dicomnode.reading.files import open_dataset, parse_header, read_file_meta
 from dicomnode.reading.limits import LARGEST_MAMMOGRAM_BYTES
 
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
 _HEADER_BYTES = 4 * 2**20  # kept of objects whose pixels are not needed
-_LAST_DECISIVE_TAG = 0x52009230  # the functional groups; private data after them can be vast
 _BATCH_BYTES = 2**20
 _writers = ThreadPoolExecutor(thread_name_prefix="spool")  # one batch is written while the next arrives
 
@@ -68,7 +67,7 @@ class Spool:
             if sop_class not in triage.OTHER_VIEW_CLASSES:
                 return sop_class in ("", *triage.MAMMOGRAM_CLASSES)
             with open_dataset(self.path) as file:
-                header = parse(file, stop_at=lambda tag: tag > _LAST_DECISIVE_TAG)
+                header = parse_header(file)
                 is_cut_short = not file.read(1)
             return is_cut_short or (not triage.why_not_a_view(header) and triage.needs_pixels(header))
         return True

@@ -16,7 +16,7 @@ from dicomnode.reading import triage, views
 from dicomnode.reading.attributes import items, numbers, term, text
 from dicomnode.reading.clean_header import clean_header, pack, with_identity
 from dicomnode.reading.encoded_pixels import check_and_digest_pixels
-from dicomnode.reading.files import open_dataset, parse_header
+from dicomnode.reading.files import open_dataset, parse_header, skip_to_pixels
 from dicomnode.reading.greyscale import display_rule
 from dicomnode.reading.identity import identity_as_sent
 from dicomnode.reading.rejection_notes import rejections
@@ -77,6 +77,7 @@ def _describe(header: Dataset, file: BinaryIO, stated_spacing: Spacing | None) -
     clean = clean_header(header)
     damage, encoded_digest = None, ""
     if not other_object and triage.needs_pixels(header):
+        skip_to_pixels(file, header)
         try:
             encoded_digest = check_and_digest_pixels(header, file)
         except NotAnalysable as error:

@@ -18,6 +18,7 @@ from dicomnode.reading.frame_groups import lift_first_frame
 from dicomnode.reading.triage import OTHER_VIEW_CLASSES
 
 _CHUNK_BYTES = 2**20
+_LAST_HEADER_GROUP = 0x7000
 _PIXEL_TAGS = (0x7FE00008, 0x7FE00009, 0x7FE00010)
 
 
@@ -60,13 +61,19 @@ def open_dataset(source: Path | bytes, size_limit: int = limits.LARGEST_HEADER_B
 
 
 def parse_header(file: BinaryIO) -> Dataset:
-    """Leaves the file at its pixel data."""
-    return parse(file, stop_at=_PIXEL_TAGS.__contains__)
+    """Stops at the pixel data, or at the private groups just before it, where Hologic may hide a whole volume."""
+    return _parse(file, lambda tag, *_: tag in _PIXEL_TAGS or (tag.is_private and tag.group > _LAST_HEADER_GROUP))
 
 
-def parse(file: BinaryIO, stop_at: Callable[[int], bool] = lambda tag: False) -> Dataset:
+def skip_to_pixels(file: BinaryIO, header: Dataset) -> None:
+    """From where `parse_header` stopped."""
+    implicit, little_endian = map(bool, header.original_encoding)
+    read_dataset(file, implicit, little_endian, stop_when=lambda tag, *_: tag in _PIXEL_TAGS)
+
+
+def _parse(file: BinaryIO, stop_when: Callable[..., bool] | None = None) -> Dataset:
     """With the attributes that some devices keep elsewhere put where a mammogram has them."""
-    dataset = read_partial(file, lambda tag, *_: stop_at(tag), force=True)
+    dataset = read_partial(file, stop_when, force=True)
     for keyword in ("SOPClassUID", "SOPInstanceUID"):
         if not text(dataset, keyword):
             dataset.add_new(keyword, "UI", text(dataset.file_meta, f"MediaStorage{keyword}"))
@@ -83,7 +90,7 @@ def read_whole(path: Path) -> Dataset:
     """For an image that `describe` has read, so any trouble is with the file as it is now."""
     try:
         with open_dataset(path, 2 * limits.LARGEST_MAMMOGRAM_BYTES) as file:
-            dataset = parse(file)
+            dataset = _parse(file)
     except MemoryError:
         raise
     except Exception as error:  # pydicom raises many kinds of error on malformed data

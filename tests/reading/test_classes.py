@@ -7,6 +7,7 @@ from pydicom import uid
 
 from dicomnode.reading.description import describe
 from dicomnode.reading.mammogram import read_mammogram
+from dicomnode.results.instance import dataset
 from tests.harness import classes, images
 from tests.harness.classes import capture, radiograph, synthetic_in_tomosynthesis, tomosynthesis
 from tests.harness.images import L_MLO, SHARED, changed, code, needs_shared
@@ -187,6 +188,24 @@ def test_data_in_the_other_vr_encoding_reads_the_same(saved, image, stored_as, d
     classes.save_in_the_other_encoding(image, declared, wrong)
     assert describe(wrong) == describe(right)
     assert np.array_equal(read_mammogram(wrong).pixels, read_mammogram(right).pixels)
+
+
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRBigEndian, uid.RLELossless])
+def test_private_data_before_the_pixels_hides_nothing(saved, image, syntax):
+    def with_volume(stored):
+        stored.add_new(0x7E011010, "SQ", [dataset(EncapsulatedDocument=bytes(2**16))])
+        stored[0x7E011010].is_undefined_length = True
+        return saved(images.encoded(stored, syntax))
+
+    head = with_volume(classes.like_cbis_ddsm(image)).read_bytes()[: 2**15]
+    assert describe(head).reason == NO_SPACING
+    assert describe(saved(images.encoded(image, syntax))) == describe(with_volume(image))
+
+
+@pytest.mark.parametrize("length", [0x4142, 0x5344, 0x5644, 0x4E50])
+def test_an_implicit_length_that_looks_like_a_vr_is_still_a_length(saved, image, length):
+    stored = images.with_pixels(image, np.ones((1, length // 2), np.uint16), ImagerPixelSpacing=[0.05, 0.05])
+    assert describe(saved(images.encoded(stored, uid.ImplicitVRLittleEndian))).reason is None
 
 
 @needs_shared
