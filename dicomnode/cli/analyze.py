@@ -1,5 +1,6 @@
 """Commands that need no config."""
 
+import logging
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, get_args
@@ -76,7 +77,8 @@ def analyze(
         except Unavailable as error:
             raise UserError(str(error)) from error
         except TaskFailed as error:
-            raise UserError(f"a worker failed: {error}") from error
+            logging.getLogger(__name__).error("a worker failed: %s", error)
+            raise UserError(f"a worker failed: {error.reason}") from error
     skipped, unreadable = ({str(path): why for path, why in each.items()} for each in (found.skipped, found.unreadable))
     if as_json:
         print_json({"studies": reports, "skipped": skipped, "unreadable": unreadable, "notice": notice(ANALYSES)})
