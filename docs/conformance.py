@@ -6,8 +6,8 @@ from pydicom.uid import UID
 
 from dicomnode.kinds import SOP_CLASSES
 from dicomnode.network import contexts, retrieval, transport
+from dicomnode.reading import triage
 from dicomnode.reading.decoders import DECODED_SYNTAXES, LOSSY_SYNTAXES
-from dicomnode.reading.triage import MAMMOGRAM_CLASSES
 from docs.generated import with_blocks
 
 
@@ -23,7 +23,10 @@ BLOCKS = {
     "classes": _table(
         "SOP class | UID | role",
         _rows([contexts.VERIFICATION], "SCU and SCP"),
-        _rows(MAMMOGRAM_CLASSES, "SCP, analysed"),
+        _rows(triage.MAMMOGRAM_CLASSES, "SCP, analysed"),
+        _rows([*triage.RADIOGRAPH_CLASSES, *triage.CAPTURE_CLASSES], "SCP, analysed if it is a mammogram"),
+        _rows([triage.TOMOSYNTHESIS], "SCP, analysed if it is synthetic 2D, and otherwise named"),
+        _rows(triage.PROJECTION_CLASSES, "SCP, named as not analysed"),
         *(_rows([each], f"SCU, for `{kind}`") for kind, each in SOP_CLASSES.items() if "optional" not in kind),
         _rows([contexts.COMMITMENT], "SCU"),
         _rows([retrieval.FIND, retrieval.MOVE, retrieval.GET], "SCU, for `pull`"),
