@@ -46,7 +46,9 @@ def clean_header(header: Dataset) -> Dataset:
     for keyword in _NUMBERS:
         if found := numbers(header, keyword)[:2]:
             setattr(clean, keyword, [format_number_as_ds(value) for value in found])
-    if len(cosines := numbers(header, "ImageOrientationPatient")) == 6:
+    # For the SEG to repeat. OHIF overlooks an orientation that a lone frame has in its functional groups.
+    cosines = numbers(header, "ImageOrientationPatient")
+    if len(cosines) == 6 and "SharedFunctionalGroupsSequence" not in header:
         clean.ImageOrientationPatient = [format_number_as_ds(value) for value in cosines]
     if text(header, "PixelSpacingCalibrationType"):
         clean.PixelSpacingCalibrationType = "GEOMETRY"

@@ -78,7 +78,7 @@ class Viewer(Browser):
         source = "by-series" if len({each.SeriesInstanceUID for each in instances}) == len(instances) else "by-study"
         self.get(f"{self.url}/viewer/{source}?StudyInstanceUIDs={instances[0].StudyInstanceUID}")
         wait_for(lambda: self.execute_script(f"return {_DISPLAY_SETS}.length") == len(instances))
-        wait_for(self.image_uid)
+        wait_for(lambda: self.find_elements(By.CSS_SELECTOR, ".cornerstone-canvas"))
 
     def open(self, instance):
         """Double-click it in the study's list."""

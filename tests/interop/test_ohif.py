@@ -10,11 +10,11 @@ from pydicom import uid
 from dicomnode.imaging.outlines import fill
 from dicomnode.results.build import build
 from dicomnode.results.parts import parts
-from tests.harness import exams, images, judges, ohif
+from tests.harness import classes, exams, images, judges, ohif
 from tests.harness.images import L_CC, L_MLO, R_CC, R_MLO, changed
 from tests.harness.pacs import Orthanc, with_dicomweb
 from tests.harness.programs import wait_for
-from tests.results.test_same_tissue import monochrome1, turned
+from tests.results.test_same_tissue import monochrome1, sigmoid, turned
 
 GE = (2294, 1914)  # no whole number of bytes at one bit a pixel
 WHOLE_BYTES = (600, 456)
@@ -31,6 +31,7 @@ def stored_every_way(exam_of):
     study[L_CC] = turned(monochrome1(study[L_CC]), np.zeros(2), True, False, True, False)[0]
     study[L_MLO] = turned(study[L_MLO], np.zeros(2), True, True, False, False)[0]
     study[R_MLO] = changed(study[R_MLO], ImageOrientationPatient=[0, -1, 0, 1, 0, 0])
+    study[R_CC] = classes.synthetic_in_tomosynthesis(study[R_CC])
     findings = {
         "L CC": [exams.disc(50, 90, 0.98)],
         "L MLO": [exams.disc(15, 30, 0.61), exams.disc(50, 130, 0.55), exams.disc(57, 134, 0.34)],
@@ -170,3 +171,15 @@ def test_a_report_with_no_marks_says_so_and_names_what_was_not_analysed(viewer, 
     viewer.keep("ohif-no-marks")
     assert "NOT ANALYSED: R CC (implant in the view)" in viewer.one("[data-cy=viewport-pane]").text
     assert "PARTIAL CAD" in viewer.one("[data-cy=study-browser-thumbnail-no-image]").text
+
+
+def test_the_capture_shows_the_marks_of_an_image_that_ohif_cannot_draw(viewer, orthanc, exam_of):
+    image = sigmoid(images.study()[L_CC])
+    capture = build("capture", exam_of([image]), uid.generate_uid())
+    orthanc.upload([image, capture])
+    viewer.open_study([image, capture])
+    viewer.show(capture)
+    row, column = np.nonzero((capture.pixel_array == (255, 190, 0)).all(2))
+    x, y = viewer.on_screen(np.column_stack([column, row]) + 0.5).astype(int).T
+    wait_for(lambda: np.median(np.ptp(viewer.pixels()[y, x], axis=1)) > 100)
+    viewer.keep("ohif-capture")
