@@ -10,7 +10,7 @@ from sqlalchemy import func, insert, literal, select, true
 
 from benchmarks.common import machine, print_table, seconds
 from dicomnode.ledger import credentials
-from dicomnode.ledger.schema import Delivery, Event, Image, Result, Study
+from dicomnode.ledger.schema import Delivery, Event, Image, Result, Sender, StoredOutcome, Study
 from tests.harness import images
 from tests.harness.node import Node, peer
 from tests.harness.pacs import MockPacs
@@ -32,7 +32,9 @@ def fill(node):
             "accession": scattered,
             "search_name": func.lower(scattered),
         },
-        Image: {"study_id": Image.study_id + n, "sop_uid": scattered},
+        Sender: {"study_id": Sender.study_id + n},
+        Image: {"id": Image.id + 4 * n, "study_id": Image.study_id + n, "sop_uid": scattered},
+        StoredOutcome: {"image_id": StoredOutcome.image_id + 4 * n},
         Result: {"id": Result.id + 6 * n, "study_id": Result.study_id + n},
         Delivery: {"result_id": Delivery.result_id + 6 * n},
         Event: {"study_id": Event.study_id + n},

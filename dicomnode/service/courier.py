@@ -74,12 +74,12 @@ class Courier(threading.Thread):
             try:
                 answer = link.store(parcel.path)
             except Unreachable as error:
-                outbox.settle(self.ledger, config.node, parcel, Answer("busy", str(error)), None)
+                outbox.record_answer(self.ledger, config.node, parcel, Answer("busy", str(error)), None)
                 raise
             except Exception as error:  # of this object alone, so the others go on
                 log.error("cannot send a result to %s: %s", self.title, where(error))
                 answer = Answer("refused", f"it could not be sent: {in_plain_words(error)}")
-            outbox.settle(self.ledger, config.node, parcel, answer, transaction_uid)
+            outbox.record_answer(self.ledger, config.node, parcel, answer, transaction_uid)
             self._failures = 0
             if answer.outcome == "stored":
                 stored.append(parcel)

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from dicomnode.config import Config, NodeSettings
 from dicomnode.kinds import SOP_CLASSES
 from dicomnode.ledger import transitions
-from dicomnode.ledger.database import Ledger, peer_status, record
+from dicomnode.ledger.database import Ledger, discard, new_file_name, peer_status, record
 from dicomnode.ledger.digests import seal_of
 from dicomnode.ledger.schema import OWED, Delivery, Image, Result, Sender, Study
 from dicomnode.network.commitment import CommitmentReport
@@ -57,12 +57,16 @@ def is_sound(session: Session, ledger: Ledger, result: Result) -> bool:
     """Whether a written result's file is as it was written. If not, it is built again, with the same UID."""
     if result.seal and result.seal == seal_of(ledger.files / result.file):
         return True
+    discard(session, result.file)
+    result.file = new_file_name()  # the old name may be what is damaged
     transitions.rebuild_result(result)
     record(session, result.study, "node", "rebuilds", f"{result.kind}: its file is lost or damaged")
     return False
 
 
-def settle(ledger: Ledger, node: NodeSettings, parcel: Parcel, answer: Answer, transaction_uid: str | None) -> None:
+def record_answer(
+    ledger: Ledger, node: NodeSettings, parcel: Parcel, answer: Answer, transaction_uid: str | None
+) -> None:
     """With a transaction UID, a stored object stays owed until the archive commits to it."""
     with ledger.write() as session:
         if not (delivery := session.get(Delivery, parcel.delivery_id)):

@@ -15,7 +15,7 @@ from dicomnode.service.memory import Memory
 from dicomnode.service.outbox import DAY
 
 _OWN_FILE = re.compile(r"[0-9a-f]{32}\.dcm")
-_SETTLED_SECONDS = 600  # late images are unlikely after this
+_SECONDS_FOR_LATE_IMAGES = 600
 _STUDIES_AT_ONCE = 10  # keeps each transaction short
 
 
@@ -40,7 +40,7 @@ def make_room(ledger: Ledger, has_room: Callable[[], bool]) -> None:
     for studies in (_finished().where(Study.id.not_in(given_up)), _finished()):
         _purge(
             ledger,
-            studies.where(Study.last_image_at < time.time() - _SETTLED_SECONDS),
+            studies.where(Study.last_image_at < time.time() - _SECONDS_FOR_LATE_IMAGES),
             "the disk is nearly full",
             has_room,
         )

@@ -152,7 +152,7 @@ class Rig:
             meanwhile()
             if outcome in ("stored", "lost"):  # an answer that is lost may have been a yes
                 self.received.setdefault(title, []).append(result)
-            outbox.settle(self.ledger, self.config.node, parcel, Answer(outcome, outcome), None)
+            outbox.record_answer(self.ledger, self.config.node, parcel, Answer(outcome, outcome), None)
 
     def run(self, seconds=0):
         """All the work that is due after so long."""
