@@ -17,9 +17,15 @@ from dicomnode.inference.predictor import Predictor
 class Detector:
     """Several threads may detect at once. On a GPU, their images then share batches."""
 
-    def __init__(self, models: Path | None = None, device: str = "auto", precision: torch.dtype | None = None) -> None:
+    def __init__(
+        self,
+        models: Path | None = None,
+        device: str = "auto",
+        precision: torch.dtype | None = None,
+        is_for_calibration: bool = False,
+    ) -> None:
         self.device = choose_device(device)
-        self.models, files = read_models(models)
+        self.models, files = read_models(models, is_for_calibration)
         self.predictors = {
             name: Predictor(load_engine(each, self.device, precision), each.settings) for name, each in files.items()
         }

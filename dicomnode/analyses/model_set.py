@@ -42,7 +42,7 @@ class ModelSet:
         return prepared
 
 
-def read_models(folder: Path | None) -> tuple[ModelSet, dict[str, ModelFiles]]:
+def read_models(folder: Path | None, is_for_calibration: bool = False) -> tuple[ModelSet, dict[str, ModelFiles]]:
     """A site's folder may hold some of the models; the shipped ones serve for the rest."""
     by_model = {analysis.model: analysis for analysis in catalogue.ANALYSES if analysis.model}
     names = [f"{model}.json" for model in sorted(by_model)]
@@ -52,6 +52,11 @@ def read_models(folder: Path | None) -> tuple[ModelSet, dict[str, ModelFiles]]:
     versions = []
     for model in sorted(by_model):
         files |= (own := by_model[model].read_models(folder))
+        if by_model[model].marking and not own[model].settings.scoring.thresholds and not is_for_calibration:
+            raise UserError(
+                f"the {model} model in {folder} has no thresholds, so it would mark nothing. "
+                "Its training did not finish: train it again, or run `dicomnode calibrate` on it"
+            )
         described = "".join(each.settings.model_dump_json() for each in own.values())
         versions.append(f"{model}-{hashlib.sha256(described.encode()).hexdigest()[:8]}")
     return ModelSet({name: each.settings for name, each in files.items()}, "+".join(versions)), files

@@ -72,7 +72,7 @@ def train(
 
 def calibrate(
     data: Data,
-    out: Annotated[Path, typer.Option(help="The model folder to write.")],
+    out: Annotated[Path, typer.Option(help="The model folder to write. A model in it is the one calibrated.")],
     models: Models = None,
     normals_from: Annotated[
         list[str] | None, typer.Option(help="Set thresholds on this source's normals only.")

@@ -45,7 +45,11 @@ class LocalExcitation(nn.Module):
         self.excite = nn.Conv2d(squeezed, channels, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        pooled = F.avg_pool2d(self.squeeze(x), 7, stride=1, padding=3, count_include_pad=False)
+        squeezed = self.squeeze(x)
+        # On CUDA, padded pooling of channels-last input has wrong gradients (pytorch#188344).
+        if squeezed.requires_grad:
+            squeezed = squeezed.contiguous()
+        pooled = F.avg_pool2d(squeezed, 7, stride=1, padding=3, count_include_pad=False)
         return x * torch.sigmoid(self.excite(F.silu(pooled)))
 
 

@@ -19,11 +19,12 @@ from dicomnode.training.data.examples import fit_band_references, prepare
 from dicomnode.training.fitting.pretrained import load_imagenet_weights
 from dicomnode.training.fitting.recipes import Augmentation, Recipe
 from dicomnode.training.fitting.trainer import Trainer, TrainingTask
-from dicomnode.training.lesion.calibration import calibrate_model
+from dicomnode.training.lesion.calibration import calibrated
 from dicomnode.training.lesion.second_look_task import SecondLookTask
 from dicomnode.training.lesion.task import LesionTask
 from dicomnode.training.pectoral.cross_validation import cross_validate
 from dicomnode.training.pectoral.task import PectoralTask
+from dicomnode.training.workspace import Workspace
 
 _INITIAL_LOGIT = -4.0  # most pixels are background
 
@@ -39,15 +40,23 @@ def train(
     """Fit on `train`, and choose the epoch and thresholds on `val`. With models to start from, fine-tune those."""
     if recipe.task == "lesion" and not any(case.split == "val" and case.finding != "unsure" for case in cases):
         raise UserError('the thresholds are set on rows whose split is "val", and the table has none')
-    fit = partial(_fit, device=choose_device(device), start=start or {}, seed=seed)
+    start = {
+        task: files for task, files in (start or {}).items() if (task == "pectoral") == (recipe.task == "pectoral")
+    }
+    fit = partial(_fit, device=choose_device(device), start=start, seed=seed)
+    workspace = Workspace(out, recipe, cases, start.values(), seed)
+    if workspace.is_finished():
+        print(f"{out} holds the model of this run already.")
+        return
+    draft = workspace.open()
     if recipe.folds > 1:
-        print(cross_validate(partial(fit, recipe), cases, recipe.folds, out, device, seed))
-    fit(recipe, cases, out)
-    if recipe.second_look and (first := ModelFiles.read(out, "lesion")).settings.scoring.second_look_share:
+        print(cross_validate(partial(fit, recipe), cases, recipe.folds, draft, device, seed))
+    fit(recipe, cases, draft)
+    first = ModelFiles.read(draft, recipe.task)
+    if recipe.second_look and first.settings.scoring.second_look_share:
         print("The second network, which judges the first one's candidates:")
-        fit(replace(recipe.second_look, preprocessing=first.settings.preprocessing), cases, out)
-    if recipe.task == "lesion":
-        calibrate_model(cases, out, out, device)
+        fit(replace(recipe.second_look, preprocessing=first.settings.preprocessing), cases, draft)
+    workspace.publish(calibrated(cases, draft, device) if recipe.task == "lesion" else [first])
 
 
 def _fit(

@@ -35,6 +35,11 @@ def test_a_table_as_spreadsheets_save_it_reads_the_same(table, change):
     assert other == clean
 
 
+def test_a_patient_is_one_patient_in_upper_and_lower_case(table):
+    cases = read_cases(rewritten(table, lambda text: text.replace("P1", "p0")))
+    assert (cases[1].patient, cases[1].is_of_normal_exam) == ("P0", False)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [

@@ -52,6 +52,15 @@ def test_the_bootstrap_draws_whole_patients():
     assert (estimate.low, estimate.value, estimate.high) == (0, 0.5, 1)
 
 
+def test_a_patient_who_is_drawn_twice_counts_as_two_exams():
+    half_found = [detection(str(patient), [0], [(0, 0.5)] * (patient % 2)) for patient in range(100)]
+    by_image, by_exam = bootstrap(
+        half_found, lambda sample: [Froc(sample, each).sensitivity(1) for each in ("image", "exam")]
+    )
+    assert by_exam == by_image
+    assert by_exam.high - by_exam.low == pytest.approx(2 * 1.96 * 0.05, abs=0.02)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_calibration_recovers_the_odds_and_meets_the_rates(seed):
     rng = np.random.default_rng(seed)

@@ -8,15 +8,18 @@ import torch
 
 from dicomnode.analyses.detector import Detector
 from dicomnode.errors import UserError
+from dicomnode.inference.encoders import LocalExcitation
 from dicomnode.inference.model_files import ModelFiles
-from dicomnode.inference.settings import Architecture
+from dicomnode.inference.settings import Architecture, Scoring
 from dicomnode.training import runs
 from dicomnode.training.data.cases import read_cases
 from dicomnode.training.fitting.recipes import RECIPES
 from dicomnode.training.fitting.trainer import Trainer, learning_rate_factor
 from dicomnode.training.lesion import evaluation as lesion_evaluation
+from dicomnode.training.lesion.calibration import calibrate_model
 from dicomnode.training.pectoral import evaluation as pectoral_evaluation
 from dicomnode.training.pectoral.cross_validation import split_by_patient
+from tests.analyses.test_detector import needs_cuda
 from tests.harness.programs import dicomnode
 
 
@@ -39,7 +42,7 @@ def test_the_lesion_papers_recipe_learns_at_a_reduced_width(table, tmp_path):
     epochs = history(tmp_path, "lesion")
     assert epochs[-1]["val loss"] < epochs[0]["val loss"] / 2
     assert epochs[-1]["val mean sensitivity"] == 1
-    assert Detector(tmp_path, "cpu").scoring.thresholds
+    assert Detector(tmp_path, "cpu").models.settings["lesion"].scoring.thresholds
 
 
 def test_the_pectoral_papers_recipe_learns_and_cross_validates(table, tmp_path):
@@ -71,11 +74,51 @@ def test_an_interrupted_run_resumes_to_the_same_weights(table, tmp_path, monkeyp
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Trainer, "_step", lambda self, batch, done: step(self, batch, done) / (done < 0.5))
         runs.train(recipe, cases, tmp_path / "resumed", "cpu")
-    assert len(history(tmp_path / "resumed", "pectoral")) == 1
-    runs.train(recipe, cases, tmp_path / "resumed", "cpu")
+    assert len(history(tmp_path / "resumed/unfinished-pectoral", "pectoral")) == 1
+    with pytest.raises(UserError, match="no model folder"):
+        Detector(tmp_path / "resumed")
+    changed = [cases[0].model_copy(update={"image": cases[1].image}), *cases[1:]]
+    start = {"pectoral": ModelFiles.read(tmp_path / "whole", "pectoral")}
+    usual = {"recipe": recipe, "cases": cases, "out": tmp_path / "resumed", "device": "cpu"}
+    for other in ({"recipe": replace(recipe, learning_rate=1)}, {"cases": changed}, {"seed": 1}, {"start": start}):
+        with pytest.raises(UserError, match="other settings, data, seed or starting weights"):
+            runs.train(**usual | other)
+    runs.train(**usual)
     assert history(tmp_path / "resumed", "pectoral") == history(tmp_path / "whole", "pectoral")
-    with pytest.raises(UserError, match="other settings"):
-        runs.train(replace(recipe, learning_rate=1), cases, tmp_path / "resumed", "cpu")
+
+
+def test_another_table_is_trained_on_and_the_earlier_model_is_kept(table, tmp_path):
+    recipe, cases = narrow("pectoral", epochs=1, repeats=2, folds=1, input_size=(64, 32)), read_cases(table)
+    weights = []
+    for rows in (cases, cases, cases[1:]):
+        runs.train(recipe, rows, tmp_path, "cpu")
+        weights.append(ModelFiles.read(tmp_path, "pectoral").weights)
+    [kept] = tmp_path.glob("earlier-*")
+    assert ModelFiles.read(kept, "pectoral").weights == weights[0] == weights[1] != weights[2]
+
+
+def test_a_model_without_thresholds_is_refused_until_it_is_calibrated(table, tmp_path):
+    files = ModelFiles.read(None, "lesion")
+    replace(files, settings=files.settings.model_copy(update={"scoring": Scoring()})).write(tmp_path)
+    with pytest.raises(UserError, match="has no thresholds"):
+        Detector(tmp_path)
+    calibrate_model(read_cases(table), None, tmp_path, "cpu")
+    assert Detector(tmp_path).models.settings["lesion"].scoring.thresholds
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_the_excitations_gradients_do_not_pass_through_channels_last_pooling(device, monkeypatch):
+    layer, x, pool = LocalExcitation(16, 4), torch.randn(2, 16, 12, 10), torch.nn.functional.avg_pool2d
+    [expected] = torch.autograd.grad(layer(x).square().sum(), layer.squeeze.weight)
+
+    def plain_only(values, *arguments, **options):
+        assert values.is_contiguous()
+        return pool(values, *arguments, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "avg_pool2d", plain_only)
+    layer, x = (each.to(device, memory_format=torch.channels_last) for each in (layer, x))
+    [found] = torch.autograd.grad(layer(x).square().sum(), layer.squeeze.weight)
+    torch.testing.assert_close(found.cpu(), expected, rtol=0.01, atol=0.01)
 
 
 def test_a_site_fine_tunes_recalibrates_and_evaluates(table, tmp_path):
@@ -83,6 +126,9 @@ def test_a_site_fine_tunes_recalibrates_and_evaluates(table, tmp_path):
     assert dicomnode("train", "lesion", "--data", table, "--fine-tune", "--epochs", 3, "--out", tuned).returncode == 0
     for task in ("lesion", "second-look"):
         assert ModelFiles.read(tuned, task).weights != ModelFiles.read(None, task).weights
+    trained = ModelFiles.read(tuned, "lesion").weights
+    assert dicomnode("calibrate", "--data", table, "--out", tuned).returncode == 0
+    assert ModelFiles.read(tuned, "lesion").weights == trained
     assert dicomnode("calibrate", "--data", table, "--models", tuned, "--out", calibrated).returncode == 0
     done = dicomnode("evaluate", "lesion", "--data", table, "--models", calibrated, "--out", tmp_path, "--json")
     figures = json.loads(done.stdout)

@@ -13,7 +13,6 @@ from rich import get_console
 from rich.progress import Progress
 from torch.optim.swa_utils import AveragedModel
 
-from dicomnode.errors import UserError
 from dicomnode.inference.devices import fastest_precision
 from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.predictor import Predictor
@@ -100,7 +99,7 @@ class Trainer:
         self.history.append(record)
         get_console().print(", ".join(f"{name} {value:.4g}" for name, value in record.items()))
         state = {name: part.state_dict() for name, part in self._parts().items()}
-        torch.save(state | {"history": self.history, "recipe": repr(self.recipe)}, self.checkpoint.with_suffix(".new"))
+        torch.save(state | {"history": self.history}, self.checkpoint.with_suffix(".new"))
         self.checkpoint.with_suffix(".new").replace(self.checkpoint)
         (self.out / f"{self.settings.task}-history.json").write_text(json.dumps(self.history, indent=1))
 
@@ -108,8 +107,6 @@ class Trainer:
         if not self.checkpoint.exists():
             return
         state = torch.load(self.checkpoint, map_location=self.device, weights_only=True)
-        if state["recipe"] != repr(self.recipe):
-            raise UserError(f"{self.checkpoint} is from a run with other settings: delete it, or choose another --out")
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
         self.history = state["history"]

@@ -8,15 +8,17 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from dicomnode.analyses.detector import Detector
+from dicomnode.analyses.masses.analysis import MassAnalysis
 from dicomnode.analyses.masses.scoring import score
-from dicomnode.analyses.model_set import read_models
 from dicomnode.errors import UserError
 from dicomnode.findings import FALSE_MARKS_PER_IMAGE
 from dicomnode.inference.certainty import log_odds_of
+from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.settings import Scoring
 from dicomnode.training.data.cases import Case
 from dicomnode.training.metrics.detections import collect, with_other_views
 from dicomnode.training.metrics.froc import Detection, Froc
+from dicomnode.training.publishing import publish_model
 
 _FEWEST_FOR_A_FIT = 20  # true candidates, and false ones
 
@@ -24,14 +26,26 @@ _FEWEST_FOR_A_FIT = 20  # true candidates, and false ones
 def calibrate_model(
     cases: Sequence[Case], models: Path | None, out: Path, device: str, normals_from: Sequence[str] | None = None
 ) -> Scoring:
-    """Writes the lesion model with its new scoring. A site's pectoral model goes along as it is."""
+    """Without `models`, it takes the lesion model in `out` if there is one. A site's pectoral model goes along."""
+    models = models or (out if (out / "lesion.json").exists() else None)
+    networks = calibrated(cases, models, device, normals_from)
+    publish_model(networks, out)
+    if models and (models / "pectoral.json").exists() and not models.samefile(out):
+        publish_model([ModelFiles.read(models, "pectoral")], out)
+    return networks[0].settings.scoring
+
+
+def calibrated(
+    cases: Sequence[Case], models: Path | None, device: str, normals_from: Sequence[str] | None = None
+) -> list[ModelFiles]:
+    """The lesion model's networks, with new scoring."""
     val = [case for case in cases if case.split == "val" and case.finding != "unsure"]
     for source in normals_from or ():
         if not any(case.source == source and case.finding == "none" for case in val):
             raise UserError(f'the val split has no row of source "{source}" whose finding is "none"')
     if not val:
         raise UserError('calibration needs rows whose split is "val" and whose finding is "none" or "lesion"')
-    detector = Detector(models, device)
+    detector = Detector(models, device, is_for_calibration=True)
     earlier = detector.models.settings["lesion"]
     raw = earlier.scoring.model_copy(update={"slope": 1, "offset": 0, "muscle_penalty": 0, "pairing_weight": 0})
     detector.predictors["lesion"] = replace(
@@ -42,12 +56,8 @@ def calibrate_model(
     scoring = set_thresholds(
         [each for each in detections if each.case.source in (normals_from or [each.case.source])], scoring
     )
-    for task, files in read_models(models)[1].items():
-        if task == "lesion":
-            files = replace(files, settings=files.settings.model_copy(update={"scoring": scoring}))
-        if task != "pectoral" or (models and models.resolve() != out.resolve()):
-            files.write(out)
-    return scoring
+    first, *others = MassAnalysis().read_models(models).values()
+    return [replace(first, settings=earlier.model_copy(update={"scoring": scoring})), *others]
 
 
 def fit_certainty(detections: Sequence[Detection], scoring: Scoring) -> Scoring:

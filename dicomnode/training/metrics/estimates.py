@@ -4,7 +4,8 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -45,7 +46,18 @@ def bootstrap(items: Sequence[T], figures: Callable[[Sequence[T]], Sequence[floa
         by_patient[item.case.patient].append(item)
     patients, rng = list(by_patient.values()), np.random.default_rng(0)
     draws = rng.integers(len(patients), size=(_RESAMPLES, len(patients)))
-    samples = np.array([figures([item for index in draw for item in patients[index]]) for draw in draws])
+
+    @cache
+    def copy_of(patient: int, number: int) -> list[T]:
+        """Under a name of its own, or figures by exam would count a patient who is drawn twice only once."""
+        name = {"patient": f"{patient} {number}"}
+        return [replace(item, case=item.case.model_copy(update=name)) for item in patients[patient]]  # type: ignore[type-var]
+
+    def sample_of(draw: np.ndarray) -> list[T]:
+        counts = enumerate(np.bincount(draw).tolist())
+        return [item for patient, count in counts for number in range(count) for item in copy_of(patient, number)]
+
+    samples = np.array([figures(sample_of(draw)) for draw in draws])
     return [
         None if math.isnan(value) else Estimate(float(value), *np.nanpercentile(sample, (2.5, 97.5)).tolist())
         for value, sample in zip(figures(items), samples.T, strict=True)
