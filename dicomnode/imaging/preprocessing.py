@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from dicomnode.findings import Outline, Point, Spacing
 from dicomnode.imaging import energy_bands
 from dicomnode.imaging.breast_mask import find_breast, is_chest_wall_on_left
+from dicomnode.imaging.plausibility import check_breast
 from dicomnode.imaging.resampling import resample, resize
 
 
@@ -51,7 +52,10 @@ class Breast:
 
 def crop_breast(pixels: np.ndarray, spacing: Spacing, spacing_mm: float) -> Breast:
     resampled, exact_spacing = resample(pixels, spacing, spacing_mm)
-    mask = find_breast(resampled, spacing_mm)
+    return _crop(resampled, find_breast(resampled, spacing_mm), exact_spacing)
+
+
+def _crop(resampled: np.ndarray, mask: np.ndarray, exact_spacing: Spacing) -> Breast:
     left, top, width, height = cv2.boundingRect(mask)
     box = np.s_[top : top + height, left : left + width]
     mirrored = not is_chest_wall_on_left(mask[box])
@@ -60,7 +64,11 @@ def crop_breast(pixels: np.ndarray, spacing: Spacing, spacing_mm: float) -> Brea
 
 
 def preprocess(pixels: np.ndarray, spacing: Spacing, settings: Preprocessing) -> Breast:
-    breast = crop_breast(pixels, spacing, settings.spacing_mm)
+    """Every network's input passes here, so this is where an image that shows no whole breast is refused."""
+    resampled, exact_spacing = resample(pixels, spacing, settings.spacing_mm)
+    mask = find_breast(resampled, settings.spacing_mm)
+    check_breast(resampled, mask, settings.spacing_mm)
+    breast = _crop(resampled, mask, exact_spacing)
     band_mm = min(*spacing, settings.spacing_mm) if settings.normalise_before_resampling else settings.spacing_mm
     if band_mm < settings.spacing_mm:
         normalised = _normalise_finely(pixels, spacing, band_mm, breast, settings)

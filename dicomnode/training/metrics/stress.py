@@ -6,7 +6,9 @@ from functools import partial
 import cv2
 import numpy as np
 
-from dicomnode.findings import Outcomes, Spacing
+from dicomnode.analyses import catalogue
+from dicomnode.errors import NotAnalysable
+from dicomnode.findings import Outcome, Outcomes, Spacing
 from dicomnode.training.metrics.detections import Detect
 
 
@@ -35,4 +37,7 @@ CHANGES: dict[str, Callable[[np.ndarray, Spacing], np.ndarray]] = {
 
 def detect_changed(detect: Detect, change: str, pixels: np.ndarray, spacing: Spacing, is_mlo: bool) -> Outcomes:
     unit = cv2.normalize(pixels, None, 0, 1, cv2.NORM_MINMAX, cv2.CV_32F).clip(0, 1)
-    return detect(CHANGES[change](unit, spacing).clip(0, 1).astype(np.float32), spacing, is_mlo)
+    try:
+        return detect(CHANGES[change](unit, spacing).clip(0, 1).astype(np.float32), spacing, is_mlo)
+    except NotAnalysable:  # the change is to blame, not the table, so the image's lesions count as missed
+        return {analysis.name: Outcome() for analysis in catalogue.ANALYSES}
