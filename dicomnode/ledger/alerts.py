@@ -10,7 +10,7 @@ from dicomnode.ledger.schema import Alert, Sender, Study
 def raise_alert(session: Session, study: Study, problem: str) -> None:
     text = f"Study {study.id} ({study.study_uid}): {problem}"
     if not study.is_trial and not session.scalar(select(Alert.id).filter_by(text=text)):
-        session.add(Alert(text=text))
+        session.add(Alert(study_id=study.id, text=text))
         record(session, study, "node", "raised an alert:", problem)
 
 

@@ -6,7 +6,7 @@ import unicodedata
 from sqlalchemy import ColumnElement, or_, select
 from sqlalchemy.orm import InstrumentedAttribute, Session, selectinload
 
-from dicomnode.ledger.schema import OWED, Delivery, Event, Image, Result, Sender, Study
+from dicomnode.ledger.schema import OWED, Alert, Delivery, Event, Image, Result, Sender, Study
 
 PAGE_SIZE = 50
 
@@ -35,7 +35,7 @@ def search(session: Session, text: str = "", before: int | None = None, trouble_
         unsent = select(Result.study_id).join(Delivery).where(Delivery.state.in_((*OWED, "undeliverable")))
         failed = select(Image.study_id).where(Image.state.in_(("failed", "refused")))
         unroutable = select(Sender.study_id).join(Study).where(Sender.is_waiting, Study.state == "closed")
-        ids = ids.where(Study.id.in_(unsent.union(failed, unroutable)))
+        ids = ids.where(Study.id.in_(unsent.union(failed, unroutable, select(Alert.study_id))))
     if before:
         ids = ids.where(Study.id < before)
     page = select(Study).where(Study.id.in_(ids.order_by(Study.id.desc()).limit(PAGE_SIZE))).order_by(Study.id.desc())

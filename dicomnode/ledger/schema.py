@@ -193,6 +193,7 @@ class Event(Numbered):
 class Alert(Numbered):
     __tablename__ = "alerts"
 
+    study_id: Mapped[int]
     text: Mapped[str] = mapped_column(index=True)
 
 

@@ -52,7 +52,8 @@ def measurement_report(exam: DicomExam, sop_uid: str) -> Dataset:
     )
     report = sr.document(exam, uid.ComprehensiveSRStorage, sop_uid, 9003, sr.with_template(root, "1500"))
     # Beside marks, the series description is the only text of the report that OHIF shows.
-    return instance.finish(report, exam, "CAD measurements" if exam.is_searched_whole else "PARTIAL CAD measurements")
+    is_whole = exam.is_searched_whole and not exam.missing_views
+    return instance.finish(report, exam, "CAD measurements" if is_whole else "PARTIAL CAD measurements")
 
 
 def _group(mark: DicomMark) -> Dataset:

@@ -113,7 +113,7 @@ class Filing:
     def _file_other_object(self, study: Study) -> Filed:
         is_listed = any(image.sop_uid == self.received.sop_uid for image in study.images)
         if not is_listed and len(study.images) < _MOST_OBJECTS_LISTED:
-            self._add(study, "skipped", self.received.reason)
+            self._add(study, "skipped", "a rejection note" if self.received.rejections else self.received.reason)
         if self.received.rejections:
             self._reject(study)
         return Filed(study)

@@ -51,7 +51,7 @@ def details(node: Node, study_id: int, actor: str) -> tuple[dict[str, Any], Dico
                     "id": each.id,
                     "name": _name(each),
                     "sop_uid": each.sop_uid,
-                    "state": each.state,
+                    "state": "rejected" if each.rejection and each.state != "replaced" else each.state,
                     "reason": each.rejection or each.reason or left_out.get(each.id),
                 }
                 for each in study.images

@@ -150,5 +150,6 @@ def test_an_alert_stands_until_it_is_dismissed(node, pacs):
     status = dicomnode("status", "--config", node.config)
     assert (status.returncode, "under another patient" in status.stdout, "WRONG" in status.stdout) == (1, True, False)
     assert "dicomnode_alerts 1.0" in requests.get(f"{node.url}/metrics").text
+    assert "WRONG" in [study["patient_id"] for study in node.api("studies", params={"trouble": True}).json()]
     assert "Dismissed: Study" in dicomnode("dismiss", "--config", node.config).stdout
     assert node.alerts() == ""

@@ -68,7 +68,7 @@ def _add_tables() -> None:
     numbered("senders", child_of("studies", "study_id"), _required("title", sa.String), *flags)
     outcome = (_required("analysis", sa.String), _required("at", sa.Double), _required("data", sa.String))
     numbered("outcomes", child_of("images", "image_id"), *outcome)
-    numbered("alerts", _required("text", sa.String))
+    numbered("alerts", _required("study_id", sa.Integer), _required("text", sa.String))
     numbered(
         "past_results",
         *(_required(name, sa.String) for name in ("kind", "sop_uid", "peer")),
