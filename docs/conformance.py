@@ -29,7 +29,7 @@ BLOCKS = {
         _rows(triage.PROJECTION_CLASSES, "SCP, named as not analysed"),
         *(_rows([each], f"SCU, for `{kind}`") for kind, each in SOP_CLASSES.items() if "optional" not in kind),
         _rows([contexts.COMMITMENT], "SCU"),
-        _rows([retrieval.FIND, retrieval.MOVE, retrieval.GET], "SCU, for `pull`"),
+        _rows([retrieval.FIND, retrieval.MOVE, retrieval.GET], "SCU, for `pull` and catching up"),
     ),
     "syntaxes": _table(
         "transfer syntax | UID | use",

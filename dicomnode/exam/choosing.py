@@ -61,9 +61,8 @@ def _further_slices(ordered: list[V]) -> list[V]:
 
 
 def _outranks(other: View, view: View) -> bool:
-    return (
-        _RANKS[other.kind] < _RANKS[view.kind]
-        and all(view.position)
-        and other.position == view.position
-        and other.state not in (*_UNUSABLE, "skipped")
-    )
+    if view.kind == "tomosynthesis":  # it is never searched, so it need not say exactly which view it belongs to
+        is_alike = all(own in ("", theirs) for own, theirs in zip(view.position, other.position, strict=True))
+    else:
+        is_alike = all(view.position) and other.position == view.position
+    return is_alike and _RANKS[other.kind] < _RANKS[view.kind] and other.state not in (*_UNUSABLE, "skipped")

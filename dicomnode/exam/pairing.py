@@ -30,13 +30,14 @@ def weigh(view: View, analysis: str, exam: Iterable[View]) -> list[Finding]:
     """A finding gains from its best match in the breast's other view, and loses a little if it has none."""
     outcome = view.outcomes[analysis]
     others = [other for other in exam if is_other_view(view, other) and other.was_searched_by(analysis)]
-    if not others or not outcome.grading.pairing_weight:
+    if not others or not outcome.findings or not outcome.grading.pairing_weight:
         return outcome.findings
     support = np.zeros(len(outcome.findings))
     for other in others:
-        theirs = other.outcomes[analysis].findings
+        if not (theirs := other.outcomes[analysis].findings):
+            continue
         fits = np.exp(-(mismatch(view, outcome.findings, other, theirs) ** 2)) * [each.certainty for each in theirs]
-        support = np.maximum(support, fits.max(axis=1, initial=0))
+        support = np.maximum(support, fits.max(axis=1))
     change = outcome.grading.pairing_weight * (support - outcome.grading.neutral_support)
     log_odds = log_odds_of([each.certainty for each in outcome.findings])
     return with_certainties(outcome.findings, expit(log_odds + change))

@@ -38,3 +38,9 @@ def test_rejected_slices_are_named_once_and_do_not_hide_a_retake():
 def test_a_capture_counts_only_without_a_usable_original(state, expected):
     exam = assemble([view("L CC", state=state), view("L CC", uid="C", kind="capture")], "balanced")
     assert [each.uid for each in exam.views] == expected
+
+
+@pytest.mark.parametrize(("name", "is_named"), [("L ", False), ("", False), ("R ", True)])
+def test_tomosynthesis_of_unknown_view_gives_way_to_any_image_that_it_could_belong_to(name, is_named):
+    volume = view(name, uid="volume", kind="tomosynthesis", state="skipped")
+    assert (volume in choose([volume, view("L CC")]).counted) == is_named

@@ -6,6 +6,7 @@ import numpy as np
 import pydicom
 from pydicom import Dataset, uid
 
+from dicomnode import MANUFACTURER
 from dicomnode.errors import NotAnalysable
 from dicomnode.findings import Spacing
 from dicomnode.reading.attributes import items, text
@@ -41,8 +42,8 @@ def _segments(seg: Dataset, path: Path, image_uid: str | None, of_muscle: bool) 
     names = {item.SegmentNumber: text(item, "SegmentLabel").lower() for item in items(seg, "SegmentSequence")}
     wanted = {number for number, name in names.items() if ("pector" in name) == of_muscle and name != "breast"}
     if of_muscle and not wanted:
-        if len(names) > 1:
-            raise NotAnalysable(f'{path.name} has several segments, and none has "pectoral" in its label')
+        if len(names) > 1 or text(seg, "Manufacturer") == MANUFACTURER:  # our own lone segment may be a mark
+            raise NotAnalysable(f'{path.name} has no segment with "pectoral" in its label')
         wanted = set(names)
     frames = seg.pixel_array.reshape(-1, seg.Rows, seg.Columns) > seg.get("MaximumFractionalValue", 1) / 2
     labels, is_for_image = np.zeros(frames.shape[1:], np.uint16), False
