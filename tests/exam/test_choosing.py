@@ -3,6 +3,7 @@ import itertools
 import pytest
 
 from dicomnode.exam.assembly import assemble
+from dicomnode.exam.choosing import choose
 from dicomnode.exam.statements import gaps, summary_code
 from tests.harness.views import view
 

@@ -58,11 +58,11 @@ def read_cases(path: Path) -> list[Case]:
     by_image: dict[Path, Case] = {}
     for case in cases:
         first = first_of_patient.setdefault(case.patient.casefold(), case)
-        case.patient = first.patient  # one spelling from here on
         if first.split != case.split:
             raise UserError(
                 f"{case.where}: patient {case.patient} is in {case.split} here and in {first.split} at {first.where}"
             )
+        case.patient = first.patient  # one spelling from here on
         if (earlier := by_image.setdefault(case.image, case)) is not case:
             raise UserError(f"{case.where}: the image is listed already, at {earlier.where}")
         if (case.finding == "lesion") != bool(case.lesion_mask) and case.finding != "unsure":
