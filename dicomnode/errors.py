@@ -15,7 +15,7 @@ class Unavailable(Exception):
 
 def in_plain_words(error: BaseException) -> str:
     """A reason for an error that nobody foresaw. Its own message may quote a header, and its place is for the log."""
-    if isinstance(error, MemoryError):
+    if type(error).__name__.endswith("MemoryError"):  # PyTorch's is no subclass of Python's
         return "there was not enough memory"
     if isinstance(error, OSError) and error.strerror:
         return f"the system reported: {error.strerror.lower()}"

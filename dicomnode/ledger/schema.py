@@ -213,6 +213,7 @@ class PurgedImage(Remembered):
     key: Mapped[str] = mapped_column(primary_key=True)  # of its UID and header
     uid_key: Mapped[str | None]
     details_key: Mapped[str | None]
+    is_in_latest_exam: Mapped[bool]
     pixel_digest: Mapped[str | None]
 
 

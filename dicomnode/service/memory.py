@@ -60,10 +60,13 @@ class Memory:
             past.still_holds = False
 
     def keep_after_purge(self) -> None:
-        if any(result.holders for result in self._study.results):
+        if any(result.holders for result in self._study.results) or not self._is_a_repeat():
+            # This exam has taken the place of the remembered one, and may have lacked some of its views.
             current = {self._keyed(result.content_digest) for result in self._study.current_results}
             for past in self.results():
                 past.still_holds &= past.content_key in current
+            for purged in self._images():
+                purged.is_in_latest_exam = False
         self._keep_results(still_hold=True)
         present = {self._keyed(image.sop_uid) for image in self._study.images}
         self._forget([each for each in self._images() if each.uid_key in present])
@@ -77,6 +80,7 @@ class Memory:
                     uid_key=self._keyed(image.sop_uid),
                     details_key=image.details_digest and self._keyed(image.details_digest),
                     pixel_digest=image.pixel_digest if image in counted else None,
+                    is_in_latest_exam=True,
                 )
                 self._session.merge(purged)
 
@@ -111,7 +115,8 @@ class Memory:
         return not is_rejected_since and all(map(self._is_unchanged, counted_images(self._study)))
 
     def _is_unchanged(self, image: Image) -> bool:
-        if not (purged := self._session.get(PurgedImage, self._key_of(image))):
+        purged = self._session.get(PurgedImage, self._key_of(image))
+        if not purged or not purged.is_in_latest_exam:
             return False
         same_details = purged.details_key in (None, self._keyed(image.details_digest))
         return same_details and (purged.pixel_digest in (None, image.pixel_digest) or image.state == "held")

@@ -12,6 +12,7 @@ from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.predictor import Predictor
 from dicomnode.inference.torch_engine import TorchEngine, load_network
 from tests.harness.programs import wait_for
+from tests.harness.views import marked
 
 
 def batching(task):
@@ -49,6 +50,6 @@ def test_an_error_reaches_the_caller_and_the_next_image_is_served():
 def test_shape_buckets_leave_the_marks_as_they_are(detector):
     bucketed, pixels = Detector(device="cpu"), phantom.draw("MLO", with_mass=True, seed=3).pixels
     bucketed.predictors = {task: batching(task) for task in bucketed.predictors}
-    [exact], [padded] = (each.detect(pixels, (0.2, 0.2), True).marks("specific") for each in (detector, bucketed))
+    [exact], [padded] = (marked(each.detect(pixels, (0.2, 0.2), True), "specific") for each in (detector, bucketed))
     assert padded.centre == pytest.approx(exact.centre, abs=0.5)
     assert padded.certainty == pytest.approx(exact.certainty, abs=0.03)

@@ -140,7 +140,8 @@ def test_a_result_that_fails_to_build_raises_an_alert_holds_up_nothing_and_can_b
     (node.folder / "cannot-build").unlink()
     node.act(study[0], "retry")
     node.wait_until(study[0], "delivered")
-    assert (len(pacs.of(study[0])), node.alerts()) == (6, "")
+    assert len(pacs.of(study[0])) == 6
+    wait_for(lambda: not node.alerts())
 
 
 def test_an_alert_stands_until_it_is_dismissed(node, pacs):

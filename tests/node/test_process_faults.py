@@ -8,6 +8,7 @@ from contextlib import closing
 import psutil
 import pytest
 import requests
+from pydicom import uid
 
 from dicomnode.ledger.schema import Image
 from dicomnode.shipped import SHIPPED_MODELS
@@ -80,7 +81,7 @@ def test_a_failing_write_is_refused_before_it_is_acknowledged(node, pacs):
 
 
 def test_a_ledger_that_cannot_be_written_refuses_and_recovers(node):
-    image = images.changed(images.study()[0], SOPClassUID="1.2.840.10008.5.1.4.1.1.7", PixelData=None)
+    image = images.changed(images.study()[0], SOPClassUID=uid.XRayRadiationDoseSRStorage, PixelData=None)
     node.process.rlimit(resource.RLIMIT_FSIZE, (3000, resource.RLIM_INFINITY))
     assert node.send([image]) == [0xA700]
     node.process.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
@@ -148,7 +149,7 @@ def test_images_that_crash_hang_or_exhaust_a_worker_are_named_in_the_report(tmp_
         wait_for(lambda: node.progress(study[0]) == {"delivered"}, 240)
         [report] = judges.cad_reports(pacs.of(study[0]))
         assert judges.summary_code(report) == "111244"
-        for words in ("R CC (the analysis failed: the worker process died", "longer than 4 s", "OutOfMemoryError"):
+        for words in ("R CC (the analysis failed: the worker process died", "longer than 4 s", "memory"):
             assert words in judges.statements(report)
         assert [image.attempts for image in node.rows(Image)] == [2, 2, 2, 0]
 

@@ -58,6 +58,13 @@ def test_a_late_view_alone_gives_a_report_that_says_what_it_lacks(rig, purged):
     assert (second.code, second.predecessors) == ("111243", [first.sop_uid])
 
 
+def test_a_partial_report_gives_way_when_the_whole_study_comes_again_after_a_second_purge(rig, purged):
+    rig.send([late := another(purged[0], SourceImageSequence=None)])
+    rig.finish().purge()
+    rig.send([*purged, late])
+    assert [len(report.library) for report in rig.finish().reports()] == [5, 1, 6]
+
+
 @pytest.mark.parametrize(
     "correct", [lambda image: changed(image, WindowWidth=3000), lambda image: filled(image, FAINT)]
 )

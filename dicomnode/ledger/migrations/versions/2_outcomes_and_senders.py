@@ -102,7 +102,8 @@ def _add_columns() -> None:
         "deliveries": [_required("possible_copies", sa.Integer, "0")],
         "pulls": [_required("is_scheduled", sa.Boolean, "0")],
         "purged_images": [
-            sa.Column(name, sa.String) for name in ("study_key", "patient_key", "issuer_key", "uid_key", "details_key")
+            _required("is_in_latest_exam", sa.Boolean, "1"),
+            *(sa.Column(f"{name}_key", sa.String) for name in ("study", "patient", "issuer", "uid", "details")),
         ],
     }
     for table, added in columns.items():
