@@ -34,8 +34,8 @@ def stages(folder, finder, models):
         spent["MB that a cluster is sent"] += len(pickle.dumps(prepared)) / 1e6
         return timed("finding", finder.find, prepared)
 
-    def analyse(path):
-        return timed("reading and preparing", tasks.analyse_with, models, find, path).outcomes
+    def analyse(path, spacing):
+        return timed("reading and preparing", tasks.analyse_with, models, find, path, spacing).outcomes
 
     [study] = survey(sorted((folder / "study").iterdir())).studies
     exam = examine(study, analyse, "balanced", models.version)

@@ -10,7 +10,7 @@ import numpy as np
 
 from dicomnode.errors import NotAnalysable
 from dicomnode.findings import Concept, Finding, Measure, Outcome, Outcomes, Spacing
-from dicomnode.imaging.preprocessing import Breast, Preprocessing, preprocess
+from dicomnode.imaging.preprocessing import Breast, Preprocessing, crop_whole_breast, preprocess
 from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.predictor import Predictor
 from dicomnode.inference.settings import ModelSettings
@@ -26,13 +26,17 @@ class DecodedImage:
     pixels: np.ndarray
     spacing: Spacing
     is_mlo: bool
-    _breasts: dict[Preprocessing, Breast] = field(default_factory=dict)
+    _crops: dict[float, Breast] = field(default_factory=dict)
+
+    def cropped(self, spacing_mm: float) -> Breast:
+        """Analyses that work at the same spacing share it. Its pixels may hold lettering beside the breast."""
+        if spacing_mm not in self._crops:
+            self._crops[spacing_mm] = crop_whole_breast(self.pixels, self.spacing, spacing_mm)
+        return self._crops[spacing_mm]
 
     def breast(self, settings: Preprocessing) -> Breast:
-        """Analyses that ask with the same settings share the work."""
-        if settings not in self._breasts:
-            self._breasts[settings] = preprocess(self.pixels, self.spacing, settings)
-        return self._breasts[settings]
+        """Normalised for a network, with nothing outside the skin line."""
+        return preprocess(self.pixels, self.spacing, settings, self.cropped(settings.spacing_mm))
 
 
 @dataclass(frozen=True)

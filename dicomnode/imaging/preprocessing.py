@@ -63,12 +63,16 @@ def _crop(resampled: np.ndarray, mask: np.ndarray, exact_spacing: Spacing) -> Br
     return Breast(cropped, mask, exact_spacing, box, resampled.shape, mirrored)
 
 
-def preprocess(pixels: np.ndarray, spacing: Spacing, settings: Preprocessing) -> Breast:
+def crop_whole_breast(pixels: np.ndarray, spacing: Spacing, spacing_mm: float) -> Breast:
     """Every network's input passes here, so this is where an image that shows no whole breast is refused."""
-    resampled, exact_spacing = resample(pixels, spacing, settings.spacing_mm)
-    mask = find_breast(resampled, settings.spacing_mm)
-    check_breast(resampled, mask, settings.spacing_mm)
-    breast = _crop(resampled, mask, exact_spacing)
+    resampled, exact_spacing = resample(pixels, spacing, spacing_mm)
+    mask = find_breast(resampled, spacing_mm)
+    check_breast(resampled, mask, spacing_mm)
+    return _crop(resampled, mask, exact_spacing)
+
+
+def preprocess(pixels: np.ndarray, spacing: Spacing, settings: Preprocessing, cropped: Breast | None = None) -> Breast:
+    breast = cropped or crop_whole_breast(pixels, spacing, settings.spacing_mm)
     band_mm = min(*spacing, settings.spacing_mm) if settings.normalise_before_resampling else settings.spacing_mm
     if band_mm < settings.spacing_mm:
         normalised = _normalise_finely(pixels, spacing, band_mm, breast, settings)

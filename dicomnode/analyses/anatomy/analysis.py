@@ -33,12 +33,18 @@ class AnatomyAnalysis(Analysis):
     model = "pectoral"
     is_essential = True
 
-    def prepare(self, image: DecodedImage, models: Mapping[str, ModelSettings]) -> tuple[Breast, bool]:
-        return image.breast(models["pectoral"].preprocessing), image.is_mlo
-
-    def find(self, prepared: tuple[Breast, bool], predictors: Mapping[str, Predictor], earlier: Outcomes) -> Outcome:
-        breast, is_mlo = prepared
-        muscle = find_muscle(predictors["pectoral"].logits(breast.pixels), breast) if is_mlo else None
+    def prepare(self, image: DecodedImage, models: Mapping[str, ModelSettings]) -> tuple[Anatomy, Breast | None]:
+        """All but the muscle, and the network's input if the view shows one."""
+        settings = models["pectoral"].preprocessing
+        breast = image.cropped(settings.spacing_mm)
         skin_line = outlines.trace(breast.mask, 0.5, zoom=1, tolerance=1.0)
         assert skin_line is not None
-        return Anatomy(breast.to_image_mm(skin_line), muscle, not breast.mirrored).as_outcome()
+        anatomy = Anatomy(breast.to_image_mm(skin_line), None, not breast.mirrored)
+        return anatomy, image.breast(settings) if image.is_mlo else None
+
+    def find(
+        self, prepared: tuple[Anatomy, Breast | None], predictors: Mapping[str, Predictor], earlier: Outcomes
+    ) -> Outcome:
+        anatomy, breast = prepared
+        muscle = find_muscle(predictors["pectoral"].logits(breast.pixels), breast) if breast else None
+        return anatomy._replace(muscle=muscle).as_outcome()
