@@ -8,7 +8,7 @@ import torch
 
 from benchmarks.common import HEADING, machine, print_table, row, seconds
 from dicomnode.analyses.detector import Detector
-from dicomnode.analyses.masses.second_look import SIDE
+from dicomnode.analyses.masses.close_ups import SIDE
 from dicomnode.analyses.model_set import read_models
 from dicomnode.inference.devices import fastest_precision
 from dicomnode.inference.onnx_engine import OnnxEngine, graph_path

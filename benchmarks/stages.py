@@ -13,6 +13,7 @@ from pydicom import uid
 from benchmarks.common import machine, print_table
 from benchmarks.speed import USUAL, drawn
 from dicomnode.analyses.model_set import ModelSet
+from dicomnode.findings import DEFAULT_POINT
 from dicomnode.kinds import DEFAULT_OUTPUTS
 from dicomnode.offline.studies import examine, survey
 from dicomnode.results.parts import parts
@@ -38,7 +39,7 @@ def stages(folder, finder, models):
         return timed("reading and preparing", tasks.analyse_with, models, find, path, spacing).outcomes
 
     [study] = survey(sorted((folder / "study").iterdir())).studies
-    exam = examine(study, analyse, "balanced", models.version)
+    exam = examine(study, analyse, DEFAULT_POINT, models.version)
     spent["reading and preparing"] -= spent["finding"]
     for kind in DEFAULT_OUTPUTS:
         for part in range(len(parts(kind, exam))):

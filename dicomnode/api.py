@@ -12,7 +12,7 @@ from pydicom import Dataset, dcmread, uid
 
 from dicomnode.analyses.detector import Detector
 from dicomnode.errors import UserError
-from dicomnode.findings import FALSE_MARKS_PER_IMAGE, OperatingPoint, Outcomes, Spacing
+from dicomnode.findings import DEFAULT_POINT, OPERATING_POINTS, OperatingPoint, Outcomes, Spacing
 from dicomnode.kinds import DEFAULT_OUTPUTS, SOP_CLASSES, Output
 from dicomnode.offline.studies import examine, survey
 from dicomnode.offline.walking import find_files
@@ -61,15 +61,15 @@ class Analyzer:
     def analyze(
         self,
         *paths: str | PathLike[str],
-        operating_point: OperatingPoint = "balanced",
+        operating_point: OperatingPoint = DEFAULT_POINT,
         spacing: float | Spacing | None = None,
     ) -> list[StudyResult]:
         """A result for each study among the files and folders. Objects that are no mammograms are left out.
 
         `spacing`, in mm, serves the files that state none.
         """
-        if operating_point not in FALSE_MARKS_PER_IMAGE:
-            raise UserError(f"the operating point must be one of {', '.join(FALSE_MARKS_PER_IMAGE)}")
+        if operating_point not in OPERATING_POINTS:
+            raise UserError(f"the operating point must be one of {', '.join(OPERATING_POINTS)}")
         found = survey(find_files(map(Path, paths)), None if spacing is None else checked_spacing(spacing))
         for path, reason in found.unreadable.items():
             raise UserError(f"cannot read {path}: {reason}")

@@ -21,7 +21,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from dicomnode.errors import UserError
-from dicomnode.findings import OperatingPoint
+from dicomnode.findings import DEFAULT_POINT, OperatingPoint
 from dicomnode.kinds import DEFAULT_OUTPUTS, Kind, Output
 
 ENVIRONMENT_PREFIX = "DICOMNODE_"
@@ -110,7 +110,7 @@ class NodeSettings(Section):
 
 class AnalysisSettings(Section):
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
-    operating_point: OperatingPoint = "balanced"
+    operating_point: OperatingPoint = DEFAULT_POINT
     models: ExistingPath | None = None
     workers: Count | None = None
     time_limit_seconds: Positive = 120

@@ -1,15 +1,16 @@
 """The words that every package shares. Points are (x, y) in mm from the upright image's top-left corner."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, JsonValue
 
 Point = tuple[float, float]
 Outline = list[Point]
 Spacing = tuple[float, float]  # mm between rows, and between columns
-OperatingPoint = Literal["specific", "balanced", "candidates"]
+OperatingPoint = Literal["screening", "specific", "balanced", "candidates"]
 
-FALSE_MARKS_PER_IMAGE: dict[OperatingPoint, float] = {"specific": 0.25, "balanced": 0.5, "candidates": 8.0}
+OPERATING_POINTS: tuple[OperatingPoint, ...] = get_args(OperatingPoint)  # each shows the marks of those before it
+DEFAULT_POINT: OperatingPoint = "screening"
 
 
 class Concept(NamedTuple):
@@ -43,8 +44,13 @@ class Grading(BaseModel):
     pairing_weight: float = 0.0
     neutral_support: float = 0.0
 
+    def threshold(self, point: OperatingPoint) -> float:
+        """A point that was never calibrated marks what the next weaker one does, never nothing."""
+        weaker = OPERATING_POINTS[OPERATING_POINTS.index(point) :]
+        return next((self.thresholds[each] for each in weaker if each in self.thresholds), 1.0)
+
     def strictest_point(self, certainty: float) -> OperatingPoint | None:
-        return next((point for point in FALSE_MARKS_PER_IMAGE if certainty > self.thresholds.get(point, 1.0)), None)
+        return next((point for point in OPERATING_POINTS if certainty > self.threshold(point)), None)
 
 
 class Outcome(BaseModel):

@@ -10,7 +10,7 @@ import numpy as np
 
 from dicomnode.errors import NotAnalysable
 from dicomnode.findings import Concept, Finding, Measure, Outcome, Outcomes, Spacing
-from dicomnode.imaging.preprocessing import Breast, Preprocessing, crop_whole_breast, preprocess
+from dicomnode.imaging.preprocessing import Breast, Preprocessing, crop_whole_breast, preprocess, refine
 from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.predictor import Predictor
 from dicomnode.inference.settings import ModelSettings
@@ -38,6 +38,10 @@ class DecodedImage:
         """Normalised for a network, with nothing outside the skin line."""
         return preprocess(self.pixels, self.spacing, settings, self.cropped(settings.spacing_mm))
 
+    def refined(self, spacing_mm: float, finer_mm: float) -> Breast:
+        """The breast that was found at one spacing, with its pixels at a finer one."""
+        return refine(self.pixels, self.spacing, self.cropped(spacing_mm), finer_mm)
+
 
 @dataclass(frozen=True)
 class Marking:
@@ -63,10 +67,7 @@ class Analysis(ABC):
 
     def coarsest_mm(self, models: Mapping[str, ModelSettings]) -> float:
         """How far an image may be reduced before `prepare` sees it."""
-        if not self.model:
-            return np.inf
-        settings = models[self.model].preprocessing
-        return 0.0 if settings.normalise_before_resampling else 0.75 * settings.spacing_mm
+        return models[self.model].preprocessing.coarsest_input_mm if self.model else np.inf
 
     @abstractmethod
     def prepare(self, image: DecodedImage, models: Mapping[str, ModelSettings]) -> Any:

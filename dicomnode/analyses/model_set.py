@@ -13,6 +13,7 @@ from dicomnode.errors import NotAnalysable, UserError
 from dicomnode.findings import Spacing
 from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.settings import ModelSettings
+from dicomnode.shipped import SHIPPED_MODELS
 
 # For each analysis, its input or the outcome that says why there is none. No header, and nothing outside the breast.
 Prepared = dict[str, Any]
@@ -45,9 +46,8 @@ class ModelSet:
 def read_models(folder: Path | None, is_for_calibration: bool = False) -> tuple[ModelSet, dict[str, ModelFiles]]:
     """A site's folder may hold some of the models; the shipped ones serve for the rest."""
     by_model = {analysis.model: analysis for analysis in catalogue.ANALYSES if analysis.model}
-    names = [f"{model}.json" for model in sorted(by_model)]
-    if folder and not any((folder / name).is_file() for name in names):
-        raise UserError(f"{folder} holds neither {' nor '.join(names)}, so it is no model folder")
+    if folder and not any((folder / shipped.name).is_file() for shipped in SHIPPED_MODELS.glob("*.json")):
+        raise UserError(f"{folder} holds neither lesion.json nor another model's settings, so it is no model folder")
     files: dict[str, ModelFiles] = {}
     versions = []
     for model in sorted(by_model):

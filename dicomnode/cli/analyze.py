@@ -23,7 +23,7 @@ def demo(out: Annotated[Path, typer.Option(help="Where the results go.")] = Path
 def analyze(
     paths: Annotated[list[Path], typer.Argument(help="DICOM files, or folders of them.")],
     out: Annotated[Path, typer.Option(help="Gets a folder for each study.")],
-    operating_point: Annotated[Point | None, typer.Option(help="By default, balanced.")] = None,
+    operating_point: Annotated[Point | None, typer.Option(help="By default, screening.")] = None,
     output: Annotated[list[OutputName] | None, typer.Option(help="A kind of DICOM result; repeat for more.")] = None,
     spacing: Annotated[
         list[float] | None,

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 
 class Point(StrEnum):
+    screening = "screening"
     specific = "specific"
     balanced = "balanced"
     candidates = "candidates"

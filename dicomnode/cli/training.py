@@ -21,6 +21,12 @@ class Network(StrEnum):
     pectoral = "pectoral"
 
 
+class TrainedNetwork(StrEnum):
+    lesion = "lesion"
+    outline = "outline"
+    pectoral = "pectoral"
+
+
 class RecipeName(StrEnum):
     default = "default"
     paper = "paper"
@@ -37,7 +43,7 @@ Source = Annotated[list[str] | None, typer.Option(help="Only rows of this source
 
 
 def train(
-    network: Network,
+    network: TrainedNetwork,
     data: Data,
     out: Annotated[Path, typer.Option(help="The model folder. Run again to resume.")] = Path("runs/model"),
     recipe: RecipeName = RecipeName.default,
@@ -46,6 +52,9 @@ def train(
     epochs: Annotated[int | None, typer.Option(min=1)] = None,
     width: Annotated[int | None, typer.Option(min=1, help="Filters in the first block of a paper's U-Net.")] = None,
     folds: Annotated[int | None, typer.Option(min=1, help="Cross-validate the pectoral network by patient.")] = None,
+    tight_from: Annotated[
+        list[str] | None, typer.Option(help="For outlines: a source whose masks are tight. By default, all are.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     device: Device = "auto",
 ) -> None:
@@ -60,7 +69,11 @@ def train(
         raise UserError("--width goes with --recipe paper, --fine-tune with the default, and --models with --fine-tune")
     if folds and network != "pectoral":
         raise UserError("--folds is for the pectoral network")
-    chosen = RECIPES[network.value, recipe.value]
+    if tight_from and network != "outline":
+        raise UserError("--tight-from is for the outline network")
+    if (network.value, recipe.value) not in RECIPES:
+        raise UserError(f"the {network} network has only the default recipe")
+    chosen = replace(RECIPES[network.value, recipe.value], tight_sources=tuple(sorted(tight_from or ())))
     chosen = for_fine_tuning(chosen) if fine_tune else chosen
     architecture = chosen.architecture.model_copy(update={"width": width or chosen.architecture.width})
     chosen = replace(

@@ -10,7 +10,7 @@ from dicomnode.exam.choosing import choose
 from dicomnode.exam.marks import Mark, number_lesions
 from dicomnode.exam.pairing import weigh
 from dicomnode.exam.views import STANDARD_VIEWS, V, view_name
-from dicomnode.findings import Finding, OperatingPoint
+from dicomnode.findings import OPERATING_POINTS, Finding, OperatingPoint
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,20 @@ class Exam(Generic[V]):
         searched = (view.was_searched_by(search.name) for view in self.views for search in self.searches)
         return bool(self.views) and all(searched) and not self.elsewhere
 
+    @property
+    def is_whole(self) -> bool:
+        return self.is_searched_whole and not self.missing_views
+
     def marks(self, view: V | None = None) -> list[Mark[V]]:
         shown = (mark for mark in self.candidates if mark.is_shown_at(self.operating_point))
         return [mark for mark in shown if view in (None, mark.view)]
+
+    @property
+    def weaker_points(self) -> tuple[OperatingPoint, ...]:
+        return OPERATING_POINTS[OPERATING_POINTS.index(self.operating_point) + 1 :]
+
+    def weaker_marks(self, view: V) -> list[Mark[V]]:
+        return [mark for mark in self.candidates if mark.view is view and not mark.is_shown_at(self.operating_point)]
 
 
 def assemble(

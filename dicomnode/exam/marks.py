@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from dicomnode.analyses.analysis import Analysis, Marking
 from dicomnode.exam.pairing import is_other_view, is_retake, mismatch
 from dicomnode.exam.views import V
-from dicomnode.findings import FALSE_MARKS_PER_IMAGE, Finding, OperatingPoint
+from dicomnode.findings import OPERATING_POINTS, Finding, OperatingPoint
 
 
 @dataclass(eq=False)
@@ -50,7 +50,7 @@ class Mark(Generic[V]):
         return f"{self.label} in {' and '.join(dict.fromkeys(mark.view.name for mark in self.lesion))}"
 
     def is_shown_at(self, point: OperatingPoint) -> bool:
-        return FALSE_MARKS_PER_IMAGE[self.strictest_point] <= FALSE_MARKS_PER_IMAGE[point]
+        return OPERATING_POINTS.index(self.strictest_point) <= OPERATING_POINTS.index(point)
 
 
 def number_lesions(marks: Sequence[Mark[V]], point: OperatingPoint) -> None:

@@ -70,7 +70,7 @@ def summary_code(exam: Exam, with_findings: bool) -> Concept:
         return _NOTHING
     if with_findings:
         return _MARKED if exam.is_searched_whole else _PARTLY_MARKED
-    return _CLEAN if exam.is_searched_whole and not exam.missing_views else _PARTLY_CLEAN
+    return _CLEAN if exam.is_whole else _PARTLY_CLEAN
 
 
 def _counted(count: int, noun: str) -> str:

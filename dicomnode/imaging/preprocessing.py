@@ -10,7 +10,7 @@ from dicomnode.findings import Outline, Point, Spacing
 from dicomnode.imaging import energy_bands
 from dicomnode.imaging.breast_mask import find_breast, is_chest_wall_on_left
 from dicomnode.imaging.plausibility import check_breast
-from dicomnode.imaging.resampling import resample, resize
+from dicomnode.imaging.resampling import halve_towards, resample, resize
 
 
 class Preprocessing(BaseModel):
@@ -20,6 +20,11 @@ class Preprocessing(BaseModel):
     band_references: tuple[float, ...] = ()  # fitted on the training images
     normalise_before_resampling: bool = False
     unit_range: bool = False
+
+    @property
+    def coarsest_input_mm(self) -> float:
+        """How far an image may be reduced before it is preprocessed."""
+        return 0.0 if self.normalise_before_resampling else 0.75 * self.spacing_mm
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ def crop_breast(pixels: np.ndarray, spacing: Spacing, spacing_mm: float) -> Brea
 def _crop(resampled: np.ndarray, mask: np.ndarray, exact_spacing: Spacing) -> Breast:
     left, top, width, height = cv2.boundingRect(mask)
     box = np.s_[top : top + height, left : left + width]
-    mirrored = not is_chest_wall_on_left(mask[box])
+    mirrored = not is_chest_wall_on_left(resampled[box], mask[box])
     cropped, mask = (np.ascontiguousarray(each[box][:, :: -1 if mirrored else 1]) for each in (resampled, mask))
     return Breast(cropped, mask, exact_spacing, box, resampled.shape, mirrored)
 
@@ -81,6 +86,18 @@ def preprocess(pixels: np.ndarray, spacing: Spacing, settings: Preprocessing, cr
     if settings.unit_range:
         normalised = (normalised - energy_bands.LOWEST) / (energy_bands.HIGHEST - energy_bands.LOWEST)
     return replace(breast, pixels=normalised)
+
+
+def refine(pixels: np.ndarray, spacing: Spacing, breast: Breast, spacing_mm: float) -> Breast:
+    """The same box on a finer grid, in the image's own grey levels, with nothing outside the skin line."""
+    factor = max(1, round(breast.spacing[0] / spacing_mm))
+    rows, columns = (factor * side for side in breast.resampled_shape)
+    down, across = (slice(factor * each.start, factor * each.stop) for each in breast.box)
+    whole = resize(halve_towards(pixels, spacing, spacing_mm)[0], (rows, columns), cv2.INTER_CUBIC)
+    mask = cv2.resize(breast.mask, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
+    fine = whole[down, across][:, :: -1 if breast.mirrored else 1] * mask
+    fine_spacing = (breast.spacing[0] / factor, breast.spacing[1] / factor)
+    return Breast(fine, mask, fine_spacing, (down, across), (rows, columns), breast.mirrored)
 
 
 def air_value(settings: Preprocessing) -> float:

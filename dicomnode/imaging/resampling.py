@@ -27,13 +27,13 @@ def resample(pixels: np.ndarray, spacing: Spacing, target_mm: float) -> tuple[np
     return resize(pixels, (rows, columns)), spacing_after_resize(pixels.shape, spacing, (rows, columns))
 
 
-def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def resize(pixels: np.ndarray, size: tuple[int, int], interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
     sigma_y, sigma_x = (
         math.sqrt(max((_TARGET_SIGMA * old / new) ** 2 - _PIXEL_SIGMA**2, 1e-4))
         for old, new in zip(pixels.shape, size, strict=True)
     )
     blurred = cv2.GaussianBlur(pixels.astype(np.float32, copy=False), (0, 0), sigmaX=sigma_x, sigmaY=sigma_y)
-    return cv2.resize(blurred, size[::-1], interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(blurred, size[::-1], interpolation=interpolation)
 
 
 def spacing_after_resize(shape: tuple[int, ...], spacing: Spacing, size: tuple[int, ...]) -> Spacing:

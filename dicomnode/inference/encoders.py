@@ -83,6 +83,12 @@ def efficientnet() -> tuple[list[nn.Module], list[int]]:
     return [nn.Sequential(*stage) for stage in stages], [32, 48, 112, 192]
 
 
+def shallow() -> tuple[list[nn.Module], list[int]]:
+    """EfficientNetV2-B0 down to stride 16, which holds a quarter of its weights."""
+    stages, widths = efficientnet()
+    return stages[:3], widths[:3]
+
+
 class ChannelNorm(nn.LayerNorm):
     def __init__(self, channels: int) -> None:
         super().__init__(channels, eps=1e-6)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from dicomnode.findings import OperatingPoint
+from dicomnode.findings import Grading, OperatingPoint
 from dicomnode.imaging.preprocessing import Preprocessing
 
 
@@ -13,7 +13,7 @@ class Settings(BaseModel):
 
 
 class Architecture(Settings):
-    encoder: Literal["efficientnet", "convnext", "plain"] = "efficientnet"
+    encoder: Literal["efficientnet", "shallow", "convnext", "plain"] = "efficientnet"
     width: int = Field(default=64, gt=0)  # filters in the first block of the plain U-Net
     maps: int = Field(default=1, ge=1, le=2)  # the outline's map, then a map of lesion centres
 
@@ -27,8 +27,13 @@ class Scoring(Settings):
     second_look_share: float = Field(default=0.0, ge=0, le=1)  # of the peak's logit; at 0 there is no such network
     pairing_weight: float = Field(default=0.0, ge=0)
     neutral_support: float = 0.0
+    breast_proper_only: bool = False  # leaves out the skin, the nipple and the abdominal wall
     outline_level: float = Field(default=0.5, gt=0, lt=1)
     thresholds: dict[OperatingPoint, float] = {}
+
+    @property
+    def grading(self) -> Grading:
+        return Grading.model_validate(self, from_attributes=True)
 
 
 class ModelSettings(Settings):

@@ -1,4 +1,4 @@
-"""The U-Net behind both tasks."""
+"""The U-Net behind every task."""
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +17,7 @@ class UNet(nn.Module):
         super().__init__()
         is_plain = architecture.encoder == "plain"
         stages, skips = encoders.plain(architecture.width) if is_plain else getattr(encoders, architecture.encoder)()
-        widths = skips[-2::-1] if is_plain else [96, 48, 32]
+        widths = skips[-2::-1] if is_plain else [96, 48, 32][1 - len(skips) :]
         block = encoders.double_convolution if is_plain else encoders.ConvBlock
         self.stride = 1 if is_plain else 4
         self.encoder = nn.ModuleList(stages)

@@ -8,7 +8,6 @@ from pydicom.sr.coding import Code
 from dicomnode.analyses.analysis import Analysis
 from dicomnode.analyses.anatomy.analysis import AnatomyAnalysis
 from dicomnode.exam import statements
-from dicomnode.findings import FALSE_MARKS_PER_IMAGE
 from dicomnode.reading.dicom_view import DicomExam, DicomMark, DicomView
 from dicomnode.reading.views import VIEW_CODES
 from dicomnode.results import instance
@@ -90,19 +89,13 @@ def _impression(exam: DicomExam, finding: Dataset) -> Dataset:
     return sr.container(INFERRED, dcm("111034", "Individual Impression/Recommendation"), _intent(_REQUIRED), finding)
 
 
-def _weaker_points(exam: DicomExam) -> list[str]:
-    """CAD operating point 0 shows the required marks, and each further point adds weaker ones."""
-    names: list[str] = list(FALSE_MARKS_PER_IMAGE)
-    return names[names.index(exam.operating_point) + 1 :]
-
-
 def _mark(exam: DicomExam, mark: DicomMark) -> Dataset:
     view, candidate = mark.view, mark.finding
     intent = _intent(_REQUIRED)
     if not mark.is_shown_at(exam.operating_point):
-        points = _weaker_points(exam)
+        # CAD operating point 0 shows the required marks, and each further point adds weaker ones.
         unit = Code("{1:n}", "UCUM", "range: 1:n")  # PixelMed wants the n as it stands
-        point = points.index(mark.strictest_point) + 1
+        point = exam.weaker_points.index(mark.strictest_point) + 1
         intent = _intent(_OPTIONAL, sr.number(PROPERTIES, dcm("111071", "CAD Operating Point"), point, unit))
     return sr.code(
         CONTAINS,
@@ -149,7 +142,7 @@ def _detections(exam: DicomExam, optional_marks: bool) -> Dataset:
         return sr.code(CONTAINS, dcm("111022", "Detection Performed"), Code(*search.marking.in_reports), *properties)
 
     maximum = []
-    if optional_marks and (count := len(_weaker_points(exam))):
+    if optional_marks and (count := len(exam.weaker_points)):
         unit = Code("[arb'U]", "UCUM", "arbitrary unit")
         maximum = [sr.number(PROPERTIES, dcm("111072", "Maximum CAD Operating Point"), count, unit)]
     successful, failed = [], []

@@ -52,8 +52,7 @@ def measurement_report(exam: DicomExam, sop_uid: str) -> Dataset:
     )
     report = sr.document(exam, uid.ComprehensiveSRStorage, sop_uid, 9003, sr.with_template(root, "1500"))
     # Beside marks, the series description is the only text of the report that OHIF shows.
-    is_whole = exam.is_searched_whole and not exam.missing_views
-    return instance.finish(report, exam, "CAD measurements" if is_whole else "PARTIAL CAD measurements")
+    return instance.finish(report, exam, "CAD measurements" if exam.is_whole else "PARTIAL CAD measurements")
 
 
 def _group(mark: DicomMark) -> Dataset:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -15,18 +16,20 @@ from dicomnode.inference.settings import ModelSettings
 from dicomnode.inference.torch_engine import TorchEngine, load_network
 from dicomnode.inference.unet import UNet
 from dicomnode.training.data.cases import Case
-from dicomnode.training.data.examples import fit_band_references, prepare
+from dicomnode.training.data.examples import as_served, fit_band_references, prepare
 from dicomnode.training.fitting.pretrained import load_imagenet_weights
 from dicomnode.training.fitting.recipes import Augmentation, Recipe
 from dicomnode.training.fitting.trainer import Trainer, TrainingTask
 from dicomnode.training.lesion.calibration import calibrated
 from dicomnode.training.lesion.second_look_task import SecondLookTask
 from dicomnode.training.lesion.task import LesionTask
+from dicomnode.training.outline.task import OutlineTask, places_in
 from dicomnode.training.pectoral.cross_validation import cross_validate
 from dicomnode.training.pectoral.task import PectoralTask
 from dicomnode.training.workspace import Workspace
 
 _INITIAL_LOGIT = -4.0  # most pixels are background
+_TASKS = {"lesion": LesionTask, "second-look": SecondLookTask, "outline": OutlineTask, "pectoral": PectoralTask}
 
 
 def train(
@@ -40,9 +43,10 @@ def train(
     """Fit on `train`, and choose the epoch and thresholds on `val`. With models to start from, fine-tune those."""
     if recipe.task == "lesion" and not any(case.split == "val" and case.finding != "unsure" for case in cases):
         raise UserError('the thresholds are set on rows whose split is "val", and the table has none')
-    start = {
-        task: files for task, files in (start or {}).items() if (task == "pectoral") == (recipe.task == "pectoral")
-    }
+    for source in set(recipe.tight_sources) - {case.source for case in cases}:
+        raise UserError(f'the table has no row of source "{source}"')
+    tasks = [each.task for each in (recipe, recipe.second_look) if each]
+    start = {task: files for task, files in (start or {}).items() if task in tasks}
     fit = partial(_fit, device=choose_device(device), start=start, seed=seed)
     workspace = Workspace(out, recipe, cases, start.values(), seed)
     if workspace.is_finished():
@@ -81,15 +85,14 @@ def _fit(
         # The first two layers find edges as they are, and are the dearest to train.
         network.get_submodule("encoder.0")[:2].requires_grad_(False)  # type: ignore[index]
 
-    usable = [case for case in cases if (case.pectoral_mask if recipe.task == "pectoral" else case.finding != "unsure")]
-    train_examples, val_examples = (
-        prepare([case for case in usable if case.split == split], settings.preprocessing, recipe.malignant_only)
-        for split in ("train", "val")
-    )
-    make_task: Callable[..., TrainingTask] = LesionTask if recipe.task == "lesion" else PectoralTask
+    make_task: Callable[..., TrainingTask] = _TASKS[recipe.task]
     if recipe.task == "second-look":
         first = ModelFiles.read(out, "lesion")
-        make_task = partial(SecondLookTask, first=Predictor(TorchEngine(load_network(first), device), first.settings))
+        make_task = partial(make_task, first=Predictor(TorchEngine(load_network(first), device), first.settings))
+    train_examples, val_examples = (
+        _examples([case for case in cases if case.split == split and _is_usable(case, recipe)], recipe)
+        for split in ("train", "val")
+    )
     val_task = None
     if recipe.schedule == "plateau":
         if not any(len(example.lesion_spots) for example in val_examples):
@@ -98,8 +101,25 @@ def _fit(
     Trainer(make_task(recipe, train_examples, val_examples), network, settings, device, out, seed).run(val_task)
 
 
+def _examples(cases: list[Case], recipe: Recipe) -> list[Any]:
+    if recipe.task == "outline":
+        return places_in(as_served(cases, recipe.preprocessing), recipe)
+    return prepare(cases, recipe.preprocessing, recipe.malignant_only)
+
+
+def _is_usable(case: Case, recipe: Recipe) -> bool:
+    if recipe.task == "pectoral":
+        return bool(case.pectoral_mask) or (recipe.self_training and case.split == "train" and case.view == "MLO")
+    if recipe.task == "outline":
+        is_outlined = case.finding == "lesion" and case.lesion_label == "outline"
+        return is_outlined or (case.finding == "none" and case.split == "train" and recipe.is_tight(case.source))
+    return case.teaches_lesions if case.split == "train" else case.finding != "unsure"
+
+
 def _new_settings(recipe: Recipe, cases: list[Case]) -> ModelSettings:
-    references = recipe.preprocessing.band_references or fit_band_references(cases, recipe.preprocessing.spacing_mm)
+    references = recipe.preprocessing.band_references
+    if not references and recipe.task != "outline":  # whose close-ups are levelled one by one
+        references = fit_band_references(cases, recipe.preprocessing.spacing_mm)
     return ModelSettings(
         task=recipe.task,
         architecture=recipe.architecture,

@@ -37,6 +37,11 @@ def test_distant_peaks_on_one_component_are_one_candidate():
     assert len(candidates_of((60, 60, 14, 0.9), (82, 60, 14, 0.8))) == 1
 
 
+def test_the_peaks_of_one_large_mass_do_not_use_up_the_candidates():
+    lobes = [(x, y, 13, 0.9) for x in (30, 48, 66) for y in (30, 48, 66)]
+    assert [each.long_axis_mm > 50 for each in candidates_of(*lobes, (130, 130, 5, 0.5))] == [True, False]
+
+
 def test_there_are_eight_candidates_at_most():
     grid = [(x, y, 4, 0.5) for x in range(20, 150, 30) for y in range(20, 150, 30)]
     assert len(candidates_of(*grid)) == MOST_CANDIDATES

@@ -10,6 +10,7 @@ from dicomnode.analyses.anatomy.analysis import Anatomy
 from dicomnode.analyses.detector import Detector
 from dicomnode.demo import phantom
 from dicomnode.errors import UserError
+from dicomnode.findings import DEFAULT_POINT
 from dicomnode.imaging.outlines import fill_outline
 from dicomnode.inference.devices import choose_device
 from dicomnode.shipped import SHIPPED_MODELS
@@ -67,12 +68,13 @@ def test_a_model_folder_of_release_0_1_runs_without_the_later_keys_and_files(tmp
     for task in ("lesion", "pectoral"):
         settings = json.loads((SHIPPED_MODELS / f"{task}.json").read_text()) | {"flip_average": task == "lesion"}
         del settings["chest_wall_zoom"]
-        for key in ("second_look_share", "pairing_weight", "neutral_support"):
-            del settings["scoring"][key]
+        for key in ("second_look_share", "pairing_weight", "neutral_support", "breast_proper_only"):
+            settings["scoring"].pop(key, None)
+        settings["scoring"]["thresholds"].pop("screening", None)
         (tmp_path / f"{task}.json").write_text(json.dumps(settings))
         shutil.copy(SHIPPED_MODELS / f"{task}.safetensors", tmp_path)
     outcomes = Detector(tmp_path, "cpu").detect(drawn.pixels, SPACING, is_mlo=True)
-    assert math.dist(marked(outcomes, "specific")[0].centre, drawn.mass_mm) < 2
+    assert math.dist(marked(outcomes, DEFAULT_POINT)[0].centre, drawn.mass_mm) < 2
     assert outcomes["masses"].grading.pairing_weight == 0
 
 

@@ -5,6 +5,7 @@ import pytest
 from dicomnode.demo import phantom
 from dicomnode.errors import NotAnalysable
 from dicomnode.imaging import outlines
+from dicomnode.imaging.breast_mask import find_breast, is_chest_wall_on_left
 from dicomnode.imaging.preprocessing import Preprocessing, preprocess
 from dicomnode.imaging.resampling import resample
 
@@ -61,6 +62,17 @@ def test_fat_that_a_hard_window_left_nearly_black_is_still_breast(pixels):
     inside = pixels > 0
     windowed = np.where(inside, (pixels - np.percentile(pixels[inside], 20)).clip(0.01), 0).astype(np.float32)
     assert preprocess(windowed, SPACING, SETTINGS).mask.sum() > 0.97 * preprocess(pixels, SPACING, SETTINGS).mask.sum()
+
+
+def test_islands_of_tissue_in_black_fat_are_breast(pixels):
+    rows, columns = np.indices(pixels.shape)
+    is_strand = (rows % 24 < 8) | (columns > 400)
+    assert find_breast(pixels * is_strand, 0.2).sum() > 0.95 * find_breast(pixels, 0.2).sum()
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_chest_wall_of_a_fogged_film_is_found_by_brightness(pixels, step):
+    assert is_chest_wall_on_left(pixels[:, ::step] + 0.1, np.ones(pixels.shape, np.uint8)) == (step == 1)
 
 
 def test_the_papers_order_gives_a_like_image_from_0_to_1(pixels):

@@ -79,7 +79,13 @@ def test_a_real_exam_with_a_mass_comes_back_valid_and_marked(node, tmp_path):
     exam = next(row["exam"] for row in rows if (row["split"], row["finding"]) == ("val", "lesion"))
     study_uid = uid.generate_uid()
     study = [
-        wrap(cv2.imread(str(folder / row["image"]), 0) / 255, (0.2, 0.2), row["laterality"], row["view"], study_uid)
+        wrap(
+            cv2.imread(str(folder / row["image"]), 0) / 255,
+            (float(row["row_mm"]), float(row["column_mm"])),
+            row["laterality"],
+            row["view"],
+            study_uid,
+        )
         for row in rows
         if row["exam"] == exam
     ]

@@ -103,7 +103,7 @@ def test_analyse_again_takes_todays_operating_point(rig):
     analysis = rig.run().config.analysis.model_copy(update={"operating_point": "specific"})
     rig.config = rig.config.model_copy(update={"analysis": analysis})
     rig.act("analyse_again")
-    assert [report.exam.operating_point for report in rig.run().reports()] == ["balanced", "specific"]
+    assert [report.exam.operating_point for report in rig.run().reports()] == ["screening", "specific"]
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from dicomnode.findings import DEFAULT_POINT
 from dicomnode.training.data.cases import read_cases
-from dicomnode.training.metrics.detections import collect
+from dicomnode.training.data.labelled_image import images
+from dicomnode.training.metrics.detections import by_exam, collect
 from dicomnode.training.metrics.froc import Froc
 from dicomnode.training.pectoral.evaluation import measure, muscle_finder
 from tests.harness.images import SHARED, needs_shared
@@ -18,14 +20,17 @@ def cases():
     return [case for case in table if (case.source, case.split) == ("inbreast", "val")]
 
 
-def test_the_default_point_finds_and_outlines_the_masses_with_few_false_marks(detector, cases):
-    detections = collect(detector.detect, [case for case in cases if case.finding != "unsure"])
-    curve, threshold = Froc(detections), detector.models.settings["lesion"].scoring.thresholds["balanced"]
-    assert curve.sensitivity_above(threshold) >= 0.9
-    assert curve.false_marks_above(threshold) <= 0.65
+def test_the_default_point_finds_and_outlines_the_masses_and_spares_half_of_normal_exams(detector, cases):
+    sure = [case for case in cases if case.finding != "unsure"]
+    detections = collect(detector.detect, images(sure, detector.models.coarsest_input_mm, ""))
+    threshold = detector.models.settings["lesion"].scoring.thresholds[DEFAULT_POINT]
+    assert Froc(detections).sensitivity_above(threshold) >= 0.9
+    normal_exams = [exam for exam in by_exam(detections).values() if exam[0].case.is_of_normal_exam]
+    assert np.mean([not Froc(exam).false_marks_above(threshold) for exam in normal_exams]) >= 0.5
     hits = [(each, lesion, hit) for each in detections for lesion in each.lesions if (hit := each.best_hit(lesion))]
-    assert np.mean([each.dice[lesion.label, hit.centre] for each, lesion, hit in hits]) >= 0.85
+    assert np.mean([each.fits[lesion.label, hit.centre].dice for each, lesion, hit in hits]) >= 0.89
 
 
 def test_the_muscle_is_outlined(detector, cases):
-    assert np.mean([each.measures["Dice"] for each in measure(muscle_finder(detector), cases)]) >= 0.95
+    agreements = measure(muscle_finder(detector), cases, detector.models.coarsest_input_mm)
+    assert np.mean([each.measures["Dice"] for each in agreements]) >= 0.96

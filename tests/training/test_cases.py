@@ -6,8 +6,10 @@ import pytest
 from pydicom import uid
 
 from dicomnode.errors import UserError
+from dicomnode.reading.mammogram import read_mammogram
 from dicomnode.results.build import build
 from dicomnode.training.data.cases import read_cases
+from dicomnode.training.data.examples import as_served
 from dicomnode.training.data.labelled_image import load
 from tests.harness import images
 from tests.results.test_same_tissue import turned
@@ -61,6 +63,16 @@ def test_a_mask_of_another_size_names_its_row(table):
     cv2.imwrite(str(table.with_name("small.png")), np.ones((5, 5), np.uint8))
     with pytest.raises(UserError, match=r"row 2: small\.png has"):
         load(read_cases(rewritten(table, lambda text: text.replace("0-mass", "small")))[0])
+
+
+def test_training_and_evaluation_see_the_pixels_that_a_node_sees(detector, tmp_path):
+    """A steep window makes the order of reducing and windowing matter."""
+    image = images.changed(images.study((2400, 1800))[images.L_CC], VOILUTFunction="SIGMOID", WindowWidth=1500)
+    [path] = images.save([image], tmp_path)
+    (tmp_path / "table.csv").write_text(f"image,split,patient,finding\n{path.name},train,1,none")
+    [loaded] = as_served(read_cases(tmp_path / "table.csv"), detector.models.settings["lesion"].preprocessing)
+    assert np.array_equal(loaded.pixels, read_mammogram(path, detector.models.coarsest_input_mm).pixels)
+    assert loaded.mask_spacing == pytest.approx((0.1, 0.1))
 
 
 def test_a_rotated_dicom_image_with_a_seg_gives_upright_labels(exam_of, tmp_path):

@@ -121,6 +121,14 @@ def test_the_excitations_gradients_do_not_pass_through_channels_last_pooling(dev
     torch.testing.assert_close(found.cpu(), expected, rtol=0.01, atol=0.01)
 
 
+def test_a_site_fine_tunes_the_outlines_alone(table, tmp_path):
+    options = ("--data", table, "--fine-tune", "--epochs", 1, "--out", tmp_path)
+    assert "no row of source" in dicomnode("train", "outline", *options, "--tight-from", "typo").stderr
+    assert dicomnode("train", "outline", *options).returncode == 0
+    assert Detector(tmp_path).models.version != Detector().models.version
+    assert history(tmp_path, "outline")[-1]["val Dice"] > 0.85
+
+
 def test_a_site_fine_tunes_recalibrates_and_evaluates(table, tmp_path):
     tuned, calibrated = tmp_path / "tuned", tmp_path / "calibrated"
     assert dicomnode("train", "lesion", "--data", table, "--fine-tune", "--epochs", 3, "--out", tuned).returncode == 0
@@ -134,7 +142,7 @@ def test_a_site_fine_tunes_recalibrates_and_evaluates(table, tmp_path):
     figures = json.loads(done.stdout)
     assert figures["Lesions pooled: sensitivity at false marks an image"][0]["0.25"]["value"] == 1
     assert figures["Operating points"][1]["normal exams with no mark"]["value"] == 1
-    assert {"froc.png", "misses.png", "lesion.md"} <= {path.name for path in tmp_path.iterdir()}
+    assert {"froc.png", "reliability.png", "misses.png", "lesion.md"} <= {path.name for path in tmp_path.iterdir()}
 
 
 def test_the_papers_candidate_rule_and_the_stress_runs_find_the_mass(detector, table, tmp_path):

@@ -69,7 +69,12 @@ def test_from_login_to_a_retried_study(node, pacs, browser, tmp_path):
         "L CC",
     ]
     browser.keep("study")
-    for switch, shape in (("#show-marks", ".mark polygon"), ("#show-muscle", ".muscle")):
+    weaker = browser.find_elements(By.CSS_SELECTOR, ".weaker polygon")
+    assert weaker and not any(each.is_displayed() for each in weaker)
+    browser.one("#weaker [value=candidates]").click()
+    assert all(each.is_displayed() for each in weaker)
+    browser.keep("weaker-marks")
+    for switch, shape in (("#show-marks", ".mark:not(.weaker) polygon"), ("#show-muscle", ".muscle")):
         assert browser.one(shape).is_displayed()
         browser.one(switch).click()
         assert not browser.one(shape).is_displayed()

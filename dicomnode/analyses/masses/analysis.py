@@ -1,11 +1,14 @@
-"""The search for masses: one network finds candidates, and a second one looks again at the strongest."""
+"""The search for masses: one network finds candidates, a second looks again at the strongest, a third outlines them."""
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from dicomnode.analyses.analysis import Analysis, DecodedImage, Marking
 from dicomnode.analyses.anatomy.analysis import Anatomy
+from dicomnode.analyses.anatomy.breast_proper import breast_proper
 from dicomnode.analyses.masses.candidates import find_candidates
+from dicomnode.analyses.masses.outlining import outline_finely
 from dicomnode.analyses.masses.scoring import score
 from dicomnode.analyses.masses.second_look import look_again
 from dicomnode.findings import Concept, Outcome, Outcomes
@@ -14,6 +17,12 @@ from dicomnode.imaging.preprocessing import Breast
 from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.predictor import Predictor
 from dicomnode.inference.settings import ModelSettings
+
+
+class Tissue(NamedTuple):
+    breast: Breast
+    fine: Breast
+    is_mlo: bool
 
 
 class MassAnalysis(Analysis):
@@ -33,17 +42,24 @@ class MassAnalysis(Analysis):
         files = super().read_models(folder)
         if files["lesion"].settings.scoring.second_look_share:
             files["second-look"] = ModelFiles.read(folder, "second-look", calibrated_with="lesion")
-        return files
+        return files | {"outline": ModelFiles.read(folder, "outline")}
 
-    def prepare(self, image: DecodedImage, models: Mapping[str, ModelSettings]) -> Breast:
-        return image.breast(models["lesion"].preprocessing)
+    def coarsest_mm(self, models: Mapping[str, ModelSettings]) -> float:
+        return min(super().coarsest_mm(models), models["outline"].preprocessing.spacing_mm)
 
-    def find(self, prepared: Breast, predictors: Mapping[str, Predictor], earlier: Outcomes) -> Outcome:
-        first, muscle = predictors["lesion"], Anatomy.of(earlier).muscle
-        scoring, logits = first.settings.scoring, first.logits(prepared.pixels)
-        candidates = find_candidates(logits, prepared, scoring.outline_level)
+    def prepare(self, image: DecodedImage, models: Mapping[str, ModelSettings]) -> Tissue:
+        settings = models["lesion"].preprocessing
+        fine = image.refined(settings.spacing_mm, models["outline"].preprocessing.spacing_mm)
+        return Tissue(image.breast(settings), fine, image.is_mlo)
+
+    def find(self, prepared: Tissue, predictors: Mapping[str, Predictor], earlier: Outcomes) -> Outcome:
+        first, breast, muscle = predictors["lesion"], prepared.breast, Anatomy.of(earlier).muscle
+        scoring, logits = first.settings.scoring, first.logits(breast.pixels)
+        searched = breast_proper(breast, prepared.is_mlo) if scoring.breast_proper_only else None
+        candidates = find_candidates(logits, breast, scoring.outline_level, searched)
         if second := predictors.get("second-look"):
-            candidates = look_again(candidates, logits[0], prepared, second, scoring.second_look_share)
+            candidates = look_again(candidates, logits[0], breast, second, scoring.second_look_share)
+        candidates = outline_finely(candidates, prepared.fine, predictors["outline"])
         for candidate in candidates:
             candidate.over_muscle = muscle is not None and outlines.contains(muscle, candidate.centre)
         return score(candidates, scoring)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from itertools import islice
 
 import cv2
 import numpy as np
@@ -20,12 +19,12 @@ _LOWEST_PEAK = 0.005
 _LARGEST_RADIUS_MM = 50.0
 
 
-def find_peaks(probability: np.ndarray, breast: Breast) -> list[tuple[int, int, float]]:
-    """Row, column and height of the highest peaks, none within 15 mm of a higher one."""
+def find_peaks(probability: np.ndarray, breast: Breast) -> Iterator[tuple[int, int, float]]:
+    """Row, column and height of the peaks from the highest down, none within 15 mm of a higher one."""
     spacing_mm = breast.spacing[0]
     smooth = cv2.GaussianBlur(probability, (0, 0), _PEAK_BLUR_MM / spacing_mm) * breast.mask
     is_peak = (smooth == cv2.dilate(smooth, np.ones((3, 3), np.uint8))) & (smooth > _LOWEST_PEAK)
-    return list(islice(cluster(np.argwhere(is_peak), smooth[is_peak], spacing_mm), MOST_CANDIDATES))
+    return cluster(np.argwhere(is_peak), smooth[is_peak], spacing_mm)
 
 
 def cluster(points: np.ndarray, heights: np.ndarray, spacing_mm: float) -> Iterator[tuple[int, int, float]]:
@@ -36,17 +35,23 @@ def cluster(points: np.ndarray, heights: np.ndarray, spacing_mm: float) -> Itera
         points, heights = points[distant], heights[distant]
 
 
-def find_candidates(logits: np.ndarray, breast: Breast, outline_level: float) -> list[Finding]:
+def find_candidates(
+    logits: np.ndarray, breast: Breast, outline_level: float, searched: np.ndarray | None = None
+) -> list[Finding]:
     """Candidates whose certainty is still the raw peak. Peaks on one connected component are one candidate."""
     probabilities = expit(logits)
     candidates: list[Finding] = []
     for row, column, height in find_peaks(probabilities[-1], breast):
+        if searched is not None and not searched[row, column]:
+            continue
         [peak] = breast.to_image_mm(np.array([[column + 0.5, row + 0.5]]))
         if any(outlines.contains(stronger.outline, peak) for stronger in candidates):
             continue
         outline = breast.to_image_mm(component_outline(probabilities[0], breast, row, column, outline_level))
         candidate = describe(outline, height, peak)
         candidates = without_repeats([*candidates, candidate])
+        if len(candidates) == MOST_CANDIDATES:
+            break
     return candidates
 
 

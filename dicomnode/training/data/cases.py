@@ -19,7 +19,7 @@ class Row(BaseModel):
     where: str
     image: Path
 
-    @field_validator("image", "lesion_mask", "pectoral_mask", mode="before", check_fields=False)
+    @field_validator("image", "lesion_mask", "pectoral_mask", "ignore_mask", mode="before", check_fields=False)
     @classmethod
     def _find_beside_table(cls, name: str, info: ValidationInfo) -> Path:
         assert info.context
@@ -42,8 +42,14 @@ class Case(Row):
     lesion_mask: Path | None = None
     lesion_label: Annotated[Literal["outline", "circle"], Lower] = "outline"
     pectoral_mask: Path | None = None
+    ignore_mask: Path | None = None  # where a mark is neither true nor false
     malignant_labels: set[int] | None = None  # from lesions.csv
     is_of_normal_exam: bool = False  # every image of the exam has the finding "none"
+
+    @property
+    def teaches_lesions(self) -> bool:
+        """An unsure image does once its doubtful parts are masked, since the rest is then known to be normal."""
+        return self.finding != "unsure" or bool(self.ignore_mask)
 
 
 class LesionRow(Row):

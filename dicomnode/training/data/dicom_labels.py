@@ -16,12 +16,12 @@ from dicomnode.reading.mammogram import Mammogram, read_mammogram
 from dicomnode.reading.triage import CAPTURE_CLASSES
 
 
-def read_image(path: Path, stated_spacing: Spacing | None) -> tuple[Mammogram, Description]:
+def read_image(path: Path, coarsest_mm: float, stated_spacing: Spacing | None) -> tuple[Mammogram, Description]:
     """As the node would read it."""
     description = describe(path, stated_spacing)
     if description.reason:
         raise NotAnalysable(f"the node does not analyse this image: {description.reason}")
-    return read_mammogram(path, stated_spacing=stated_spacing), description
+    return read_mammogram(path, coarsest_mm, stated_spacing), description
 
 
 def read_mask(path: Path, image_uid: str | None, of_muscle: bool) -> np.ndarray:

@@ -1,16 +1,18 @@
 """Labelled images, preprocessed once for training."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
-from rich.progress import track
 
+from dicomnode.analyses.model_set import ModelSet
+from dicomnode.findings import Outline
 from dicomnode.imaging import energy_bands
 from dicomnode.imaging.preprocessing import Breast, Preprocessing, crop_breast, preprocess
 from dicomnode.training.data.cases import Case
-from dicomnode.training.data.labelled_image import Lesion, load, naming_the_row
+from dicomnode.training.data.labelled_image import LabelledImage, Lesion, images, load, naming_the_row
 
 _IMAGES_FOR_REFERENCES = 40  # of each source
 _BAND_ENERGY = 0.5  # the bands' root sum of squares, level with the low-pass
@@ -24,6 +26,8 @@ class Example:
     lesion_mask: np.ndarray  # 0 to 255 on the breast's grid, as is the muscle
     lesion_spots: np.ndarray  # x, y and diameter, in the breast's pixels
     muscle: np.ndarray | None
+    ignored_mask: np.ndarray
+    ignored_regions: list[Outline]
 
 
 def fit_band_references(cases: Sequence[Case], spacing_mm: float) -> tuple[float, ...]:
@@ -48,12 +52,16 @@ def source_repeats(examples: Sequence[Example]) -> dict[str, int]:
 
 
 def prepare(cases: Sequence[Case], settings: Preprocessing, malignant_only: bool = False) -> list[Example]:
-    return [_prepare(case, settings, malignant_only) for case in track(cases, "Preprocessing", transient=True)]
+    return [_prepare(image, settings, malignant_only) for image in as_served(cases, settings)]
 
 
-def _prepare(case: Case, settings: Preprocessing, malignant_only: bool) -> Example:
-    image = load(case)
-    with naming_the_row(case):
+def as_served(cases: Sequence[Case], settings: Preprocessing) -> Iterator[LabelledImage]:
+    """As a node reads them that runs a model with these settings beside the shipped ones."""
+    return images(cases, min(settings.coarsest_input_mm, ModelSet.read(None).coarsest_input_mm), "Preprocessing")
+
+
+def _prepare(image: LabelledImage, settings: Preprocessing, malignant_only: bool) -> Example:
+    with naming_the_row(image.case):
         breast = preprocess(image.pixels, image.spacing, settings)
     lesions = [lesion for lesion in image.lesions() if lesion.malignant or not malignant_only]
     lesion_mask, spots = np.zeros_like(breast.mask), []
@@ -64,4 +72,9 @@ def _prepare(case: Case, settings: Preprocessing, malignant_only: bool) -> Examp
             lesion_mask = np.maximum(lesion_mask, mask)
             spots.append((columns.mean(), rows.mean(), lesion.diameter_mm / settings.spacing_mm))
     muscle = None if image.muscle is None else breast.crop((image.muscle > 0).astype(np.uint8) * 255)
-    return Example(case, breast, lesions, lesion_mask, np.reshape(spots, (-1, 3)), muscle)
+    ignored = np.zeros_like(breast.mask)
+    if image.ignored is not None:
+        ignored = cv2.subtract(breast.crop((image.ignored > 0).astype(np.uint8) * 255), lesion_mask)
+    return Example(
+        image.case, breast, lesions, lesion_mask, np.reshape(spots, (-1, 3)), muscle, ignored, image.ignored_regions()
+    )

@@ -1,6 +1,6 @@
 """A table row's image and labels, loaded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +8,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 from PIL import Image
+from rich.console import Console
+from rich.progress import track
 
 from dicomnode.errors import NotAnalysable, UserError
-from dicomnode.findings import Point, Spacing
+from dicomnode.findings import Outline, Point, Spacing
 from dicomnode.training.data.cases import Case
 
 PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".bmp"}
@@ -30,9 +32,20 @@ class LabelledImage:
     case: Case
     pixels: np.ndarray
     spacing: Spacing
-    is_mlo: bool
+    mask_spacing: Spacing  # masks keep the stored size when the pixels are reduced
     lesion_labels: np.ndarray | None
     muscle: np.ndarray | None
+    ignored: np.ndarray | None
+
+    @property
+    def is_mlo(self) -> bool:
+        return self.case.view == "MLO"
+
+    def ignored_regions(self) -> list[Outline]:
+        if self.ignored is None:
+            return []
+        contours, _ = cv2.findContours((self.ignored > 0).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        return [((contour[:, 0] + 0.5) * self.mask_spacing[::-1]).tolist() for contour in contours]
 
     def mask_of(self, lesion: Lesion) -> np.ndarray:
         return np.asarray(self.lesion_labels == lesion.label)
@@ -40,11 +53,11 @@ class LabelledImage:
     def lesions(self) -> list[Lesion]:
         if self.lesion_labels is None:
             return []
-        found, malignant = [], self.case.malignant_labels
+        found, malignant, (row_mm, column_mm) = [], self.case.malignant_labels, self.mask_spacing
         for label in np.unique(self.lesion_labels[self.lesion_labels > 0]).tolist():
             rows, columns = np.nonzero(self.lesion_labels == label)
-            centre = ((columns.mean() + 0.5) * self.spacing[1], (rows.mean() + 0.5) * self.spacing[0])
-            diameter = 2 * np.sqrt(len(rows) * self.spacing[0] * self.spacing[1] / np.pi)
+            centre = ((columns.mean() + 0.5) * column_mm, (rows.mean() + 0.5) * row_mm)
+            diameter = 2 * np.sqrt(len(rows) * row_mm * column_mm / np.pi)
             found.append(Lesion(label, centre, diameter, None if malignant is None else label in malignant))
         return found
 
@@ -58,36 +71,43 @@ def naming_the_row(case: Case) -> Iterator[None]:
         raise UserError(f"{case.where}: {error}") from error
 
 
-def load(case: Case) -> LabelledImage:
+def images(cases: Sequence[Case], coarsest_mm: float, description: str) -> Iterator[LabelledImage]:
+    return (load(case, coarsest_mm) for case in track(cases, description, console=Console(stderr=True), transient=True))
+
+
+def load(case: Case, coarsest_mm: float = 0.0) -> LabelledImage:
+    """A DICOM image is reduced towards `coarsest_mm` before its LUT applies, as in a node."""
     with naming_the_row(case):
-        image = _load(case)
+        image = _load(case, coarsest_mm)
     if case.finding == "lesion" and image.lesion_labels is not None and not image.lesion_labels.any():
         raise UserError(f'{case.where}: the finding is "lesion", but the lesion_mask is empty')
     return image
 
 
-def _load(case: Case) -> LabelledImage:
+def _load(case: Case, coarsest_mm: float) -> LabelledImage:
     stated_spacing = (case.row_mm, case.column_mm) if case.row_mm and case.column_mm else None
     if case.image.suffix.lower() in PICTURE_SUFFIXES:
         if not stated_spacing:
             raise NotAnalysable("a picture needs row_mm and column_mm")
         pixels = _read_picture(case.image)
         masks = _masks(case, pixels.shape, None)
-        return LabelledImage(case, pixels, stated_spacing, case.view == "MLO", *masks)
+        return LabelledImage(case, pixels, stated_spacing, stated_spacing, *masks)
 
     from dicomnode.training.data.dicom_labels import read_image
 
-    mammogram, description = read_image(case.image, stated_spacing)
+    mammogram, description = read_image(case.image, coarsest_mm, stated_spacing)
     # The node pairs views by their headers. Only a row that must state the spacing fills in what else those lack.
     side, view = (case.laterality, case.view) if stated_spacing else (None, "")
     case = case.model_copy(update={"laterality": description.laterality or side, "view": description.view or view})
-    stored_masks = _masks(case, mammogram.geometry.stored_shape, description.sop_uid)
-    lesions, muscle = (None if mask is None else mammogram.geometry.upright(mask) for mask in stored_masks)
-    return LabelledImage(case, mammogram.pixels, mammogram.spacing, case.view == "MLO", lesions, muscle)
+    geometry = mammogram.geometry
+    stored_masks = _masks(case, geometry.stored_shape, description.sop_uid)
+    masks = [None if mask is None else geometry.upright(mask) for mask in stored_masks]
+    mask_spacing = geometry.upright_spacing(geometry.stored_spacing)
+    return LabelledImage(case, mammogram.pixels, mammogram.spacing, mask_spacing, *masks)
 
 
-def _masks(case: Case, shape: tuple[int, ...], sop_uid: str | None) -> tuple[np.ndarray | None, np.ndarray | None]:
-    def read(path: Path | None, of_muscle: bool) -> np.ndarray | None:
+def _masks(case: Case, shape: tuple[int, ...], sop_uid: str | None) -> list[np.ndarray | None]:
+    def read(path: Path | None, of_muscle: bool = False) -> np.ndarray | None:
         if not path:
             return None
         if path.suffix.lower() in PICTURE_SUFFIXES:
@@ -98,9 +118,9 @@ def _masks(case: Case, shape: tuple[int, ...], sop_uid: str | None) -> tuple[np.
             mask = read_mask(path, sop_uid, of_muscle)
         if mask.shape != shape:
             raise NotAnalysable(f"{path.name} has {mask.shape} rows and columns, and its image has {shape}")
-        return mask if of_muscle else _number_lesions(mask, path)
+        return _number_lesions(mask, path) if path is case.lesion_mask else mask
 
-    return read(case.lesion_mask, of_muscle=False), read(case.pectoral_mask, of_muscle=True)
+    return [read(case.lesion_mask), read(case.pectoral_mask, of_muscle=True), read(case.ignore_mask)]
 
 
 def _read_picture(path: Path) -> np.ndarray:

@@ -35,6 +35,6 @@ def write_graph(architecture: Architecture) -> None:
 
 
 if __name__ == "__main__":
-    lesion, pectoral = RECIPES["lesion", "default"], RECIPES["pectoral", "default"]
-    for recipe in filter(None, (lesion, lesion.second_look, pectoral)):
+    defaults = [recipe for (_, name), recipe in RECIPES.items() if name == "default"]
+    for recipe in filter(None, [*defaults, *(each.second_look for each in defaults)]):
         write_graph(recipe.architecture)

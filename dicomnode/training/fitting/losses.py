@@ -9,6 +9,11 @@ def logistic(logits: Tensor, target: Tensor, negative_weight: float) -> Tensor:
     return F.binary_cross_entropy_with_logits(logits, target, weight=target + (1 - target) * negative_weight)
 
 
+def silenced(logits: Tensor, ignored: Tensor) -> Tensor:
+    """Where the truth is unknown, the target is background and so is this, which costs and teaches nothing."""
+    return torch.where(ignored > 0, -30.0, logits)
+
+
 def soft_dice(logits: Tensor, target: Tensor, counted: Tensor) -> Tensor:
     """One minus Dice, averaged over the samples that are counted."""
     probability = logits.sigmoid()

@@ -17,6 +17,7 @@ _LAYER_ORDER = {
 
 
 def load_imagenet_weights(encoder: nn.Module, kind: str) -> None:
+    is_whole, kind = kind != "shallow", kind.replace("shallow", "efficientnet")
     try:
         published = safetensors.torch.load_file(hf_hub_download(_REPOSITORIES[kind], "model.safetensors"))
     except OSError as error:
@@ -26,7 +27,7 @@ def load_imagenet_weights(encoder: nn.Module, kind: str) -> None:
     names = _efficientnet_layers(published) if kind == "efficientnet" else _convnext_layers(published)
     published[f"{names[0]}.weight"] = published[f"{names[0]}.weight"].sum(dim=1, keepdim=True)
     layers = [layer for layer in encoder.modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d | nn.LayerNorm)]
-    for name, layer in zip(names, layers, strict=True):
+    for name, layer in zip(names, layers, strict=is_whole):
         state = {key: published[f"{name}.{key}"] for key in layer.state_dict()}
         # ConvNeXt scales each block's output, which its last convolution can do as well.
         if (scale := published.get(name.replace("mlp.fc2", "gamma"))) is not None:

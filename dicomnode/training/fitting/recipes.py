@@ -6,7 +6,7 @@ from typing import Literal
 from dicomnode.imaging.preprocessing import Preprocessing
 from dicomnode.inference.settings import Architecture, Scoring
 
-Task = Literal["lesion", "second-look", "pectoral"]
+Task = Literal["lesion", "second-look", "outline", "pectoral"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Recipe:
     input_size: tuple[int, int] | None = None
     chest_wall_zoom: float = 1.0
     repeats: int = 1  # how often an epoch shows each labelled muscle
+    self_training: bool = False  # on the MLO views that have no labelled muscle
     malignant_only: bool = False
     negatives: Literal["mined", "normals"] = "mined"
     average_weights: bool = False
@@ -42,6 +43,10 @@ class Recipe:
     scoring: Scoring = field(default_factory=Scoring)
     second_look: "Recipe | None" = None
     folds: int = 1
+    tight_sources: tuple[str, ...] = ()  # whose outlines follow the lesion's edge; none stands for all
+
+    def is_tight(self, source: str) -> bool:
+        return not self.tight_sources or source in self.tight_sources
 
 
 _SECOND_LOOK = Recipe(
@@ -64,14 +69,16 @@ RECIPES: dict[tuple[Task, str], Recipe] = {
         architecture=Architecture(maps=2),
         preprocessing=Preprocessing(),
         augmentation=Augmentation(rotation_degrees=40, scale=0.3, stretch=0.12, shift=0.3, flips=True, appearance=True),
-        epochs=64,
+        epochs=48,
         batches=((24, 128), (16, 160), (16, 160), (8, 224)),
         optimiser="adamw",
         learning_rate=1e-3,
         schedule="cosine",
         loss="overlap",
         average_weights=True,
-        scoring=Scoring(muscle_penalty=0.5, second_look_share=0.45, pairing_weight=2.0, neutral_support=0.1),
+        scoring=Scoring(
+            muscle_penalty=0.5, second_look_share=0.45, pairing_weight=2.0, neutral_support=0.1, breast_proper_only=True
+        ),
         second_look=_SECOND_LOOK,
     ),
     ("lesion", "paper"): Recipe(
@@ -89,12 +96,28 @@ RECIPES: dict[tuple[Task, str], Recipe] = {
         malignant_only=True,
         negatives="normals",
     ),
+    ("outline", "default"): Recipe(
+        task="outline",
+        architecture=Architecture(encoder="shallow", maps=2),
+        preprocessing=Preprocessing(spacing_mm=0.2),
+        augmentation=Augmentation(
+            rotation_degrees=180, scale=0.3, stretch=0.15, shift=0.06, flips=True, appearance=True
+        ),
+        epochs=10,
+        batches=((18, 128),),
+        optimiser="adamw",
+        learning_rate=1.5e-3,
+        schedule="cosine",
+        loss="overlap",
+        average_weights=True,
+        flip_average=True,
+    ),
     ("pectoral", "default"): Recipe(
         task="pectoral",
         architecture=Architecture(),
         preprocessing=Preprocessing(),
         augmentation=Augmentation(rotation_degrees=10, scale=0.2, stretch=0.2, shift=0.1, appearance=True),
-        epochs=16,
+        epochs=20,
         batches=((8, 0),),
         optimiser="adamw",
         learning_rate=1.5e-3,
@@ -102,7 +125,8 @@ RECIPES: dict[tuple[Task, str], Recipe] = {
         loss="overlap",
         input_size=(256, 160),
         chest_wall_zoom=4.0,
-        repeats=5,
+        repeats=6,
+        self_training=True,
         average_weights=True,
     ),
     ("pectoral", "paper"): Recipe(

@@ -2,9 +2,9 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Sized
 from pathlib import Path
-from typing import cast
+from typing import Protocol, cast
 
 import numpy as np
 import safetensors.torch
@@ -20,14 +20,27 @@ from dicomnode.inference.settings import ModelSettings
 from dicomnode.inference.torch_engine import TorchEngine
 from dicomnode.inference.unet import UNet
 from dicomnode.training.fitting.recipes import Recipe
-from dicomnode.training.lesion.second_look_task import SecondLookTask
-from dicomnode.training.lesion.task import LesionTask
-from dicomnode.training.pectoral.task import PectoralTask
 
-TrainingTask = LesionTask | SecondLookTask | PectoralTask
 _WARM_UP = 0.02  # of the run
 _VALIDATIONS = 8  # in a run whose schedule does not need one every epoch
 _AVERAGE_SPAN = 0.06  # of the steps so far
+
+
+class TrainingTask(Protocol):
+    recipe: Recipe
+    figure_name: str
+
+    @property
+    def val(self) -> Sized: ...
+
+    def prepare_epoch(self, epoch: int, predictor: Predictor) -> None: ...
+
+    def batches(self, rng: np.random.Generator) -> Iterator[tuple[float, np.ndarray]]:
+        """Yields the part of the epoch that is done, and a batch whose channels are the image and its targets."""
+
+    def loss(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor: ...
+
+    def validate(self, predictor: Predictor) -> float: ...
 
 
 class Trainer:

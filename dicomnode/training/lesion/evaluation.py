@@ -7,41 +7,48 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from scipy.special import expit, logit
 
 from dicomnode.analyses.detector import Detector
 from dicomnode.errors import UserError
-from dicomnode.findings import FALSE_MARKS_PER_IMAGE, OperatingPoint
+from dicomnode.findings import DEFAULT_POINT, OPERATING_POINTS
 from dicomnode.inference.settings import Scoring
 from dicomnode.training.data.cases import Case
+from dicomnode.training.data.labelled_image import images
 from dicomnode.training.lesion import paper_candidates
 from dicomnode.training.metrics import plots, stress
 from dicomnode.training.metrics.detections import by_exam, collect, exam_of
 from dicomnode.training.metrics.estimates import Cell, Tables, bootstrap, by_source, mean
-from dicomnode.training.metrics.froc import RATES, Basis, Detection, Froc, hits, pooled_sensitivity
+from dicomnode.training.metrics.froc import RATES, Basis, Detection, Froc, OutlineFit, hits, pooled_sensitivity
+from dicomnode.training.metrics.reliability import Band, reliability
 
 Rows = list[dict[str, Cell]]
 _BASES: dict[str, Basis] = {"Lesions pooled": "lesion", "Image-based": "image", "Exam-based": "exam"}
+_SIZES_MM = {"all": (0, math.inf), "under 12 mm": (0, 12), "12 to 20 mm": (12, 20), "20 mm or more": (20, math.inf)}
 
 
 def evaluate(detector: Detector, cases: Sequence[Case], out: Path, paper_rule: bool, with_stress: bool) -> Tables:
     if not (cases := [case for case in cases if case.finding != "unsure"]):
         raise UserError('no row of this split and source has the finding "lesion" or "none"')
     detect = partial(paper_candidates.detect, detector) if paper_rule else detector.detect
-    detections, scoring = collect(detect, cases), detector.models.settings["lesion"].scoring
+    read = partial(images, cases, detector.models.coarsest_input_mm)
+    detections, scoring = collect(detect, read("Detecting")), detector.models.settings["lesion"].scoring
     sources = by_source(detections)
     with_lesions = {source: own for source, own in sources.items() if any(each.lesions for each in own)}
     tables = {
         f"{title}: sensitivity at false marks an image": _froc_rows(with_lesions, basis)
         for title, basis in _BASES.items()
     }
-    tables["Dice of the lesions that are hit at 1 false mark an image"] = _dice_rows(with_lesions)
+    tables["Outlines of the lesions that are hit at 1 false mark an image"] = _outline_rows(with_lesions)
     if not paper_rule:
         tables["Operating points"] = _operating_rows(sources, scoring)
+        tables["Reliability of certainty"] = _reliability_rows(bands := reliability(detections))
+        plots.plot_reliability(bands, out / "reliability.png")
         tables["The pectoral mask, on MLO views at the balanced point"] = _muscle_rows(detections, scoring)
         tables["Pairs of CC and MLO marks at the balanced point"] = _pair_rows(sources)
     if with_stress:
-        changed = {name: collect(partial(stress.detect_changed, detect, name), cases, name) for name in stress.CHANGES}
+        changed = {name: collect(partial(stress.detect_changed, detect, name), read(name)) for name in stress.CHANGES}
         tables["Other contrast, sharpness and noise"] = _stress_rows({"unchanged": detections} | changed, scoring)
     if with_lesions:
         curves = {
@@ -66,41 +73,54 @@ def _froc_rows(sources: dict[str, list[Detection]], basis: Basis) -> Rows:
     return rows
 
 
-def _dice_rows(sources: dict[str, list[Detection]]) -> Rows:
-    def scores(detections: Sequence[Detection], threshold: float) -> list[float]:
+def _outline_rows(sources: dict[str, list[Detection]]) -> Rows:
+    def fits(detections: Sequence[Detection], threshold: float, sizes: tuple[float, float]) -> list[OutlineFit]:
         return [
-            detection.dice[lesion.label, hit.centre]
+            detection.fits[lesion.label, hit.centre]
             for detection in detections
             for lesion in detection.lesions
-            if detection.dice and (hit := detection.best_hit(lesion)) and hit.certainty > threshold
+            if detection.fits and sizes[0] <= lesion.diameter_mm < sizes[1]
+            if (hit := detection.best_hit(lesion)) and hit.certainty > threshold
         ]
 
+    def figures(detections: Sequence[Detection], threshold: float, sizes: tuple[float, float]) -> list[float]:
+        dices, errors = np.reshape(fits(detections, threshold, sizes), (-1, 2)).T
+        return [mean(each.tolist()) for each in (dices, np.abs(errors), errors)]
+
     rows: Rows = []
+    names = ("Dice", "long axis: mean error in mm", "its bias")
     for source, detections in sources.items():
-        detected = partial(scores, threshold=Froc(detections).threshold(1))
-        if count := len(detected(detections)):
-            [estimate] = bootstrap(detections, lambda sample, detected=detected: [mean(detected(sample))])  # type: ignore[misc]
-            rows.append({"source": source, "lesions": count, "Dice": estimate})
+        threshold = Froc(detections).threshold(1)
+        for size, sizes in _SIZES_MM.items():
+            if count := len(fits(detections, threshold, sizes)):
+                estimates = bootstrap(detections, partial(figures, threshold=threshold, sizes=sizes))
+                label: dict[str, Cell] = {"source": source, "diameter": size, "lesions": count}
+                rows.append(label | dict(zip(names, estimates, strict=True)))
     return rows
 
 
+def _reliability_rows(bands: list[Band]) -> Rows:
+    return [dict(zip(("certainty", "candidates", "its mean", "share true"), band, strict=True)) for band in bands]
+
+
 def _at_threshold(detections: Sequence[Detection], threshold: float) -> list[float]:
-    """Sensitivity, false marks an image, and the share of wholly normal exams with no mark."""
+    """Sensitivity by lesion and by exam, false marks an image, and the share of wholly normal exams with no mark."""
     unmarked = [
         all(candidate.certainty <= threshold for each in exam for candidate in each.candidates)
         for exam in by_exam(detections).values()
         if exam[0].case.is_of_normal_exam
     ]
     curve = Froc(detections)
-    return [curve.sensitivity_above(threshold), curve.false_marks_above(threshold), mean(unmarked)]
+    sensitivities = [each.sensitivity_above(threshold) for each in (curve, Froc(detections, "exam"))]
+    return [*sensitivities, curve.false_marks_above(threshold), mean(unmarked)]
 
 
 def _operating_rows(sources: dict[str, list[Detection]], scoring: Scoring) -> Rows:
     rows: Rows = []
-    names = ("sensitivity", "false marks an image", "normal exams with no mark")
+    names = ("sensitivity", "exams with a lesion hit", "false marks an image", "normal exams with no mark")
     for source, detections in sources.items():
-        for point in FALSE_MARKS_PER_IMAGE:
-            estimates = bootstrap(detections, partial(_at_threshold, threshold=_threshold(scoring, point)))
+        for point in OPERATING_POINTS:
+            estimates = bootstrap(detections, partial(_at_threshold, threshold=scoring.grading.threshold(point)))
             rows.append({"source": source, "point": point, **dict(zip(names, estimates, strict=True))})
     return rows
 
@@ -112,7 +132,7 @@ def _muscle_rows(detections: list[Detection], scoring: Scoring) -> Rows:
     rules = {"no mask": 0.0, "the model's penalty": scoring.muscle_penalty, "every mark on it removed": math.inf}
     for rule, penalty in rules.items():
         changed = [with_muscle_penalty(detection, penalty - scoring.muscle_penalty) for detection in views]
-        threshold = _threshold(scoring, "balanced")
+        threshold = scoring.grading.threshold("balanced")
         rows.append(
             {
                 "rule": rule,
@@ -163,15 +183,11 @@ def _pair_rows(sources: dict[str, list[Detection]]) -> Rows:
 
 def _stress_rows(runs: dict[str, list[Detection]], scoring: Scoring) -> Rows:
     def summary(detections: Sequence[Detection]) -> list[float]:
-        at_balanced = _at_threshold(detections, _threshold(scoring, "balanced"))[:2]
-        return [pooled_sensitivity(detections, lambda curve: curve.sensitivity(0.5)), *at_balanced]
+        sensitivity, _, false_marks, _ = _at_threshold(detections, scoring.grading.threshold(DEFAULT_POINT))
+        return [pooled_sensitivity(detections, lambda curve: curve.sensitivity(0.5)), sensitivity, false_marks]
 
-    names = ("sensitivity at 0.5", "sensitivity at the balanced point", "its false marks an image")
+    names = ("sensitivity at 0.5", "sensitivity at the default", "its false marks an image")
     return [{"change": name, **dict(zip(names, bootstrap(run, summary), strict=True))} for name, run in runs.items()]
-
-
-def _threshold(scoring: Scoring, point: OperatingPoint) -> float:
-    return scoring.thresholds.get(point, 1.0)
 
 
 def _draw_galleries(detections: list[Detection], out: Path) -> None:

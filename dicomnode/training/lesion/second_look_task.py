@@ -11,7 +11,8 @@ from torch.nn import functional as F
 
 from dicomnode.analyses.masses import second_look
 from dicomnode.analyses.masses.candidates import find_candidates
-from dicomnode.analyses.masses.second_look import SIDE
+from dicomnode.analyses.masses.close_ups import SIDE, close_up
+from dicomnode.analyses.masses.second_look import FRAMING
 from dicomnode.errors import UserError
 from dicomnode.findings import Finding
 from dicomnode.inference.predictor import Predictor
@@ -19,6 +20,7 @@ from dicomnode.training.data import augmentation
 from dicomnode.training.data.examples import Example, source_repeats
 from dicomnode.training.fitting import losses
 from dicomnode.training.fitting.recipes import Recipe
+from dicomnode.training.lesion.task import detection_of
 from dicomnode.training.metrics import froc
 
 _MINING_ROUNDS = 16  # each epoch judges this part of the false candidates anew
@@ -43,18 +45,18 @@ class SecondLookTask:
         repeats, heights = source_repeats(train), []
         for example in track(train, "Finding candidates", transient=True):
             candidates = find_candidates(first.logits(example.breast.pixels), example.breast, 0.5)
-            detection = froc.Detection(example.case, example.lesions, candidates)
+            detection = detection_of(example, candidates)
             for lesion in detection.lesions:
-                view = second_look.close_up_view(example.breast, lesion.centre, lesion.diameter_mm)
+                view = FRAMING.view(example.breast, lesion.centre, lesion.diameter_mm)
                 if hit := detection.best_hit(lesion):
-                    view = (view + second_look.view_of(example.breast, hit)) / 2
+                    view = (view + FRAMING.view_of(example.breast, hit)) / 2
                 self.positives += [Place(example, view, True)] * repeats[example.case.source]
             for mark in detection.false_marks:
                 if not _is_on_a_lesion(example, mark):
-                    self.negatives.append(Place(example, second_look.view_of(example.breast, mark), False))
+                    self.negatives.append(Place(example, FRAMING.view_of(example.breast, mark), False))
                     heights.append(mark.certainty)
         if not self.negatives:  # the first network may know a few train images by heart
-            self.negatives = [_anywhere(example) for example in train if not example.lesions]
+            self.negatives = [_anywhere(example) for example in train if example.case.finding == "none"]
             heights = [_HARDEST] * len(self.negatives)
         if not self.negatives:
             raise UserError('the train split gives no false candidate to learn from: add rows whose finding is "none"')
@@ -72,11 +74,13 @@ class SecondLookTask:
             yield min((start + half) / len(order), 1), np.stack([self._patch(rng, place) for place in places])
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        lesion, is_lesion, is_outline = F.adaptive_avg_pool2d(targets, (logits.shape[-2], logits.shape[-1])).unbind(1)
+        pooled = F.adaptive_avg_pool2d(targets, (logits.shape[-2], logits.shape[-1]))
+        lesion, ignored, is_lesion, is_outline = pooled.unbind(1)
+        verdicts, logits = second_look.verdicts(logits), losses.silenced(logits, (ignored * (lesion == 0))[:, None])
         is_lesion, outlined = is_lesion[:, 0, 0], (is_lesion * is_outline)[:, 0, 0]
         edges = F.binary_cross_entropy_with_logits(logits[:, 0], lesion, weight=outlined[:, None, None])
         return (
-            F.binary_cross_entropy_with_logits(second_look.verdicts(logits), 0.02 + 0.96 * is_lesion)
+            F.binary_cross_entropy_with_logits(verdicts, 0.02 + 0.96 * is_lesion)
             + losses.logistic(logits[:, 1], lesion, 1.0)
             + 2 * edges
             + losses.soft_dice(logits[:, 0], lesion, outlined)
@@ -88,9 +92,7 @@ class SecondLookTask:
         indices = np.arange(epoch % _MINING_ROUNDS, len(self.negatives), _MINING_ROUNDS)
         for start in range(0, len(indices), 16):
             part = indices[start : start + 16]
-            images = [
-                second_look.close_up(self.negatives[i].example.breast.pixels, self.negatives[i].view) for i in part
-            ]
+            images = [close_up(self.negatives[i].example.breast.pixels, self.negatives[i].view) for i in part]
             self.own_heights[part] = expit(second_look.verdicts(predictor.logits_of_batch(np.stack(images))) - 1)
 
     def validate(self, predictor: Predictor) -> float:
@@ -99,16 +101,17 @@ class SecondLookTask:
             logits = self.first.logits(example.breast.pixels)
             marks = find_candidates(logits, example.breast, 0.5)
             marks = second_look.look_again(marks, logits[0], example.breast, predictor, self.share)
-            detections.append(froc.Detection(example.case, example.lesions, marks))
+            detections.append(detection_of(example, marks))
         return froc.pooled_sensitivity(detections)
 
     def _patch(self, rng: np.random.Generator, place: Place) -> np.ndarray:
-        """The close-up, then its targets: the lesion mask, the verdict, and whether the mask is an outline."""
+        """The close-up, then its targets: the lesions, the ignored, the verdict, and whether there are outlines."""
         size, view = (SIDE, SIDE), self._varied_view(rng, place)
-        image = augmentation.vary_appearance(rng, second_look.close_up(place.example.breast.pixels, view))
+        image = augmentation.vary_appearance(rng, close_up(place.example.breast.pixels, view))
         lesion = augmentation.warp(place.example.lesion_mask, view, size) / np.float32(255)
+        ignored = augmentation.warp(place.example.ignored_mask, view, size) > 127
         flags = [np.full(size, flag) for flag in (place.is_lesion, place.example.case.lesion_label == "outline")]
-        return np.stack([image, lesion, *flags], dtype=np.float32)
+        return np.stack([image, lesion, ignored, *flags], dtype=np.float32)
 
     def _varied_view(self, rng: np.random.Generator, place: Place) -> np.ndarray:
         change = augmentation.random_view(rng, self.recipe.augmentation, np.full(2, SIDE / 2), (SIDE, SIDE))
@@ -117,7 +120,7 @@ class SecondLookTask:
 
 def _anywhere(example: Example) -> Place:
     [middle] = example.breast.to_image_mm(np.argwhere(example.breast.mask).mean(axis=0)[None, ::-1])
-    return Place(example, second_look.close_up_view(example.breast, middle, 0), False)
+    return Place(example, FRAMING.view(example.breast, middle, 0), False)
 
 
 def _is_on_a_lesion(example: Example, mark: Finding) -> bool:

@@ -1,6 +1,8 @@
 """What the trainer needs for the lesion network: patches, a loss and a validation figure."""
 
+import math
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 import torch
@@ -8,8 +10,9 @@ from scipy.special import expit
 from torch import Tensor
 from torch.nn import functional as F
 
-from dicomnode.analyses.masses.candidates import find_candidates, find_peaks
+from dicomnode.analyses.masses.candidates import MOST_CANDIDATES, find_candidates, find_peaks
 from dicomnode.errors import UserError
+from dicomnode.findings import Finding
 from dicomnode.imaging.preprocessing import air_value
 from dicomnode.inference.predictor import Predictor
 from dicomnode.training.data import augmentation
@@ -42,13 +45,14 @@ class LesionTask:
             (example, spot[:2])
             for example in train
             for spot in example.lesion_spots
-            for _ in range(repeats[example.case.source])
+            # The many regions of one advanced cancer must not outweigh the single masses of other images.
+            for _ in range(math.ceil(repeats[example.case.source] / len(example.lesion_spots)))
         ]
         self.background_weights = np.array([float(repeats[example.case.source]) for example in self.backgrounds])
         self.false_peaks: dict[int, list[tuple[int, int, float]]] = {}
 
     def batches(self, rng: np.random.Generator) -> Iterator[tuple[float, np.ndarray]]:
-        """An epoch shows every positive and as many negatives. Yields the part of it that is done, and a batch."""
+        """An epoch shows every positive and as many negatives."""
         order, done = rng.permutation(len(self.positives)), 0
         mined = [(index, *peak) for index, peaks in self.false_peaks.items() for peak in peaks]
         hardness = np.array([self.background_weights[index] * min(height, 0.5) ** 1.5 for index, _, _, height in mined])
@@ -66,7 +70,10 @@ class LesionTask:
             yield min(done / len(order), 1), np.stack([self._patch(rng, each, at, side) for each, at in places])
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        lesion, bumps, is_outline = F.adaptive_avg_pool2d(targets, (logits.shape[-2], logits.shape[-1])).unbind(1)
+        pooled = F.adaptive_avg_pool2d(targets, (logits.shape[-2], logits.shape[-1]))
+        lesion, bumps, is_outline, ignored = pooled.unbind(1)
+        ignored = ignored * (lesion == 0)
+        logits, bumps = losses.silenced(logits, ignored[:, None]), bumps * (ignored == 0)
         if self.recipe.loss == "logistic":
             return losses.logistic(logits[:, 0], lesion, self.recipe.negative_weight)
         # An enclosing circle says where a lesion is, but not where its edge is.
@@ -88,25 +95,20 @@ class LesionTask:
             example = self.backgrounds[index]
             spots = example.lesion_spots
             clearance = np.maximum(spots[:, 2] * 0.75, froc.HIT_RADIUS_MM / example.breast.spacing[0])
+            peaks = find_peaks(expit(predictor.logits(example.breast.pixels)[-1]), example.breast)
             self.false_peaks[index] = [
                 (row, column, height)
-                for row, column, height in find_peaks(
-                    expit(predictor.logits(example.breast.pixels)[-1]), example.breast
-                )
+                for row, column, height in islice(peaks, MOST_CANDIDATES)
                 if (np.hypot(spots[:, 0] - column, spots[:, 1] - row) > clearance).all()
+                and not example.ignored_mask[row, column]
             ]
 
     def validate(self, predictor: Predictor) -> float:
-        detections = [
-            froc.Detection(
-                each.case, each.lesions, find_candidates(predictor.logits(each.breast.pixels), each.breast, 0.5)
-            )
-            for each in self.val
-        ]
-        return froc.pooled_sensitivity(detections)
+        found = [find_candidates(predictor.logits(each.breast.pixels), each.breast, 0.5) for each in self.val]
+        return froc.pooled_sensitivity(list(map(detection_of, self.val, found)))
 
     def _patch(self, rng: np.random.Generator, example: Example, centre: np.ndarray, side: int) -> np.ndarray:
-        """The image, then its targets: the lesion mask, bumps at the centres, and whether the mask is an outline."""
+        """The image, then its targets: the lesions, bumps at their centres, whether they are outlines, the ignored."""
         settings, size = self.recipe.augmentation, (side, side)
         air = air_value(self.recipe.preprocessing)
         view = augmentation.random_view(rng, settings, centre, size)
@@ -127,7 +129,12 @@ class LesionTask:
         # Tails this small would be denormal numbers, which are slow.
         bumps[bumps < 1e-4] = 0
         is_outline = np.full(size, example.case.lesion_label == "outline")
-        return np.stack([image, lesion, bumps, is_outline], dtype=np.float32)
+        ignored = augmentation.warp(example.ignored_mask, view, size) > 127
+        return np.stack([image, lesion, bumps, is_outline, ignored], dtype=np.float32)
+
+
+def detection_of(example: Example, candidates: list[Finding]) -> froc.Detection:
+    return froc.Detection(example.case, example.lesions, candidates, example.ignored_regions)
 
 
 def _point_in_breast(rng: np.random.Generator, example: Example) -> np.ndarray:

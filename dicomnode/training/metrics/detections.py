@@ -1,45 +1,45 @@
 """Running the detector over a table's images."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
+import cv2
 import numpy as np
-from rich.console import Console
-from rich.progress import track
+from scipy.spatial.distance import pdist
 
 from dicomnode.errors import NotAnalysable
 from dicomnode.exam.assembly import Exam, assemble
 from dicomnode.exam.views import View
-from dicomnode.findings import Outcomes, Spacing
+from dicomnode.findings import Finding, Outcomes, Spacing
 from dicomnode.imaging.outlines import fill_outline
-from dicomnode.training.data.cases import Case
-from dicomnode.training.data.labelled_image import LabelledImage, load, naming_the_row
-from dicomnode.training.metrics.froc import Detection, hits
+from dicomnode.training.data.labelled_image import LabelledImage, naming_the_row
+from dicomnode.training.metrics.froc import Detection, OutlineFit, hits
 
 Detect = Callable[[np.ndarray, Spacing, bool], Outcomes]
 
 
-def images(cases: Sequence[Case], description: str) -> Iterator[LabelledImage]:
-    return map(load, track(cases, description, console=Console(stderr=True), transient=True))
-
-
-def collect(detect: Detect, cases: Sequence[Case], description: str = "Detecting") -> list[Detection]:
+def collect(detect: Detect, labelled: Iterable[LabelledImage]) -> list[Detection]:
     detections = []
-    for image in images(cases, description):
+    for image in labelled:
         with naming_the_row(image.case):
             outcomes = detect(image.pixels, image.spacing, image.is_mlo)
             if reason := outcomes["masses"].reason:
                 raise NotAnalysable(reason)
         case = image.case
         view = View(uid=case.where, laterality=case.laterality or "", projection=case.view, outcomes=outcomes)
-        detection = Detection(case, image.lesions(), outcomes["masses"].findings, view)
+        detection = Detection(case, image.lesions(), outcomes["masses"].findings, image.ignored_regions(), view)
         for lesion in detection.lesions if image.case.lesion_label == "outline" else ():
             for hit in (each for each in detection.candidates if hits(each.centre, lesion)):
-                found = fill_outline(hit.outline, image.pixels.shape, image.spacing)
-                detection.dice[lesion.label, hit.centre] = dice(found > 0, image.mask_of(lesion))
+                detection.fits[lesion.label, hit.centre] = outline_fit(hit, image.mask_of(lesion), image.mask_spacing)
         detections.append(detection)
     return with_other_views(detections)
+
+
+def outline_fit(hit: Finding, truth: np.ndarray, spacing: Spacing) -> OutlineFit:
+    corners = cv2.convexHull(cv2.findNonZero(truth.view(np.uint8)))[:, 0] * spacing[::-1]
+    found = fill_outline(hit.outline, truth.shape, spacing)
+    return OutlineFit(dice(found > 0, truth), float(hit.long_axis_mm - pdist(corners).max(initial=0)))
 
 
 def by_exam(detections: Sequence[Detection]) -> dict[tuple[str, str], list[Detection]]:

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from dicomnode.exam.views import View
-from dicomnode.findings import Finding, Point
+from dicomnode.findings import Finding, Outline, Point
+from dicomnode.imaging import outlines
 from dicomnode.training.data.cases import Case
 from dicomnode.training.data.labelled_image import Lesion
 from dicomnode.training.metrics.estimates import by_source
@@ -24,6 +25,11 @@ def hits(centre: Point, lesion: Lesion) -> bool:
     return math.dist(centre, lesion.centre) <= HIT_RADIUS_MM
 
 
+class OutlineFit(NamedTuple):
+    dice: float
+    long_axis_error_mm: float  # above zero if the outline is too long
+
+
 @dataclass(frozen=True)
 class Detection:
     """One image's candidates, most certain first, beside its truth."""
@@ -31,8 +37,9 @@ class Detection:
     case: Case
     lesions: list[Lesion]
     candidates: list[Finding]
+    ignored_regions: Sequence[Outline] = ()
     view: View | None = None  # with the outcomes that the candidates come from
-    dice: dict[tuple[int, Point], float] = field(default_factory=dict)  # by lesion label and hit's centre
+    fits: dict[tuple[int, Point], OutlineFit] = field(default_factory=dict)  # by lesion label and hit's centre
 
     def best_hit(self, lesion: Lesion) -> Finding | None:
         return next((candidate for candidate in self.candidates if hits(candidate.centre, lesion)), None)
@@ -42,8 +49,17 @@ class Detection:
         return [hit.certainty if (hit := self.best_hit(lesion)) else 0.0 for lesion in self.lesions]
 
     @cached_property
+    def true_marks(self) -> list[Finding]:
+        return [each for each in self.candidates if any(hits(each.centre, lesion) for lesion in self.lesions)]
+
+    @cached_property
     def false_marks(self) -> list[Finding]:
-        return [each for each in self.candidates if not any(hits(each.centre, lesion) for lesion in self.lesions)]
+        return [
+            each
+            for each in self.candidates
+            if each not in self.true_marks
+            and not any(outlines.contains(region, each.centre) for region in self.ignored_regions)
+        ]
 
 
 class Froc:
@@ -85,8 +101,15 @@ class Froc:
 def pooled_sensitivity(
     detections: Sequence[Detection], figure: Callable[[Froc], float] = Froc.mean_sensitivity
 ) -> float:
-    """The figure within each source, averaged by the sources' numbers of lesions."""
-    curves = [curve for each in by_source(detections).values() if len((curve := Froc(each)).weights)]
-    if not curves:
+    """The figure within each source, averaged by the sources' numbers of lesions.
+
+    A source of normals alone counts by its images: its false marks are set against the lesions of all the others.
+    """
+    if not (positives := [each for each in detections if each.lesions]):
         return math.nan
-    return float(np.average([figure(curve) for curve in curves], weights=[len(curve.weights) for curve in curves]))
+    curves, weights = [], []
+    for own in by_source(detections).values():
+        lesions = sum(len(each.lesions) for each in own)
+        curves.append(Froc(own if lesions else [*own, *positives]))
+        weights.append(lesions or len(own))
+    return float(np.average(list(map(figure, curves)), weights=weights))

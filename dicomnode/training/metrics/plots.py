@@ -1,6 +1,6 @@
-"""The FROC plot, and galleries of the worst cases."""
+"""The FROC and reliability plots, and galleries of the worst cases."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from dicomnode.findings import Outline, Point
 from dicomnode.training.data.cases import Case
 from dicomnode.training.data.labelled_image import load
 from dicomnode.training.metrics.froc import Froc
+from dicomnode.training.metrics.reliability import Band
 
 GALLERY_SIZE = 18
 _COLUMNS = 6
@@ -36,6 +37,18 @@ def plot_froc(curves: dict[str, dict[str, Froc]], path: Path) -> None:
         axes.minorticks_off()
         axes.grid(alpha=0.3)
         axes.legend(loc="lower right")
+    figure.savefig(path, dpi=110)
+
+
+def plot_reliability(bands: list[Band], path: Path) -> None:
+    figure = Figure(figsize=(4.5, 4.2), layout="constrained")
+    axes, certainties = figure.subplots(), [band.mean_certainty for band in bands]
+    shares, lows, highs = np.array([astuple(band.true_share) for band in bands]).reshape(-1, 3).T
+    axes.plot((0, 1), (0, 1), color="grey", linestyle=":", label="Perfect")
+    axes.errorbar(certainties, shares, np.abs([shares - lows, highs - shares]), marker="o", label="Measured")
+    axes.set(title="Reliability of certainty", xlabel="Certainty", ylabel="Share of candidates that hit a lesion")
+    axes.grid(alpha=0.3)
+    axes.legend(loc="lower right")
     figure.savefig(path, dpi=110)
 
 

@@ -29,7 +29,7 @@ def cross_validate(
     groups = {}
     for number, (fitted, held_out) in enumerate(split_by_patient(cases, folds, seed), 1):
         fit(fitted, folder := out / f"fold-{number}")
-        find = evaluation.muscle_finder(Detector(folder, device))
-        groups[f"fold {number}"] = evaluation.measure(find, held_out)
+        find = evaluation.muscle_finder(detector := Detector(folder, device))
+        groups[f"fold {number}"] = evaluation.measure(find, held_out, detector.models.coarsest_input_mm)
     groups["all folds"] = [each for group in groups.values() for each in group]
     return publish(evaluation.summarise(groups), out / "cross-validation", folds=str(folds))[1]

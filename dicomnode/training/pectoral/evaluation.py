@@ -13,9 +13,9 @@ from dicomnode.errors import UserError
 from dicomnode.findings import Outline, Spacing
 from dicomnode.imaging.outlines import fill_outline
 from dicomnode.training.data.cases import Case
-from dicomnode.training.data.labelled_image import naming_the_row
+from dicomnode.training.data.labelled_image import images, naming_the_row
 from dicomnode.training.metrics import plots
-from dicomnode.training.metrics.detections import dice, images
+from dicomnode.training.metrics.detections import dice
 from dicomnode.training.metrics.estimates import Cell, Tables, bootstrap, by_source, mean
 from dicomnode.training.pectoral import ransac
 
@@ -40,13 +40,17 @@ def compare(found: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     return dict(zip(_MEASURES, values, strict=True))
 
 
-def measure(find: Callable[[np.ndarray, Spacing], Outline | None], cases: Sequence[Case]) -> list[Agreement]:
+def measure(
+    find: Callable[[np.ndarray, Spacing], Outline | None], cases: Sequence[Case], coarsest_mm: float
+) -> list[Agreement]:
     agreements = []
-    for image in images([case for case in cases if case.pectoral_mask], "Segmenting"):
+    for image in images([case for case in cases if case.pectoral_mask], coarsest_mm, "Segmenting"):
         assert image.muscle is not None
         with naming_the_row(image.case):
             outline = find(image.pixels, image.spacing)
-        found = fill_outline(outline, image.pixels.shape, image.spacing) if outline else np.zeros_like(image.muscle)
+        found = (
+            fill_outline(outline, image.muscle.shape, image.mask_spacing) if outline else np.zeros_like(image.muscle)
+        )
         agreements.append(Agreement(image.case, outline, compare(found > 0, image.muscle > 0)))
     return agreements
 
@@ -61,7 +65,8 @@ def muscle_finder(detector: Detector) -> Callable[[np.ndarray, Spacing], Outline
 
 
 def evaluate(detector: Detector, cases: Sequence[Case], out: Path) -> Tables:
-    methods = {"U-Net": measure(muscle_finder(detector), cases), "RANSAC": measure(ransac.find_muscle, cases)}
+    finders = {"U-Net": muscle_finder(detector), "RANSAC": ransac.find_muscle}
+    methods = {name: measure(find, cases, detector.models.coarsest_input_mm) for name, find in finders.items()}
     if not methods["U-Net"]:
         raise UserError("no row of this split and source has a pectoral_mask")
     worst = sorted(methods["U-Net"], key=lambda each: each.measures["Dice"])

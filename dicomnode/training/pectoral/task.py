@@ -6,22 +6,27 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
+from dicomnode.analyses.anatomy.muscle import find_muscle
 from dicomnode.errors import UserError
+from dicomnode.imaging import outlines
 from dicomnode.imaging.resampling import resize
 from dicomnode.inference.fixed_input import FixedInput
 from dicomnode.inference.predictor import Predictor
 from dicomnode.training.data import augmentation
-from dicomnode.training.data.examples import Example
+from dicomnode.training.data.examples import Example, source_repeats
 from dicomnode.training.fitting import losses
 from dicomnode.training.fitting.recipes import Recipe
+
+_FIRST_SELF_TAUGHT = 0.25  # of the run: before that, the network's own labels are too poor
+_MOST_DOUBT = 0.25  # the area that is neither clearly muscle nor clearly not, over the muscle's
+_SURE = 1.5  # log odds: at even odds, its own labels creep outwards from round to round
+_SLIVER_SHARE = 0.3
 
 
 class PectoralTask:
     figure_name = "Dice"
 
     def __init__(self, recipe: Recipe, train: list[Example], val: list[Example]) -> None:
-        if not train:
-            raise UserError("the train split has no image with a pectoral_mask")
         assert recipe.input_size
         self.recipe = recipe
         self.input = FixedInput(recipe.input_size, recipe.chest_wall_zoom)
@@ -32,13 +37,19 @@ class PectoralTask:
             for each in train
             if each.muscle is not None
         ]
+        if not self.pairs:
+            raise UserError("the train split has no image with a pectoral_mask")
+        unlabelled = [each for each in train if each.muscle is None]
+        repeats = source_repeats(unlabelled)
+        self.unlabelled = [each.breast for each in unlabelled for _ in range(repeats[each.case.source])]
+        self.self_labelled: list[tuple[np.ndarray, np.ndarray]] = []
 
     def batches(self, rng: np.random.Generator) -> Iterator[tuple[float, np.ndarray]]:
-        order = rng.permutation(len(self.pairs) * self.recipe.repeats) % len(self.pairs)
-        [(samples, _)] = self.recipe.batches
+        pairs = self.pairs * self.recipe.repeats + self.self_labelled
+        order, [(samples, _)] = rng.permutation(len(pairs)), self.recipe.batches
         for start in range(0, len(order), samples):
             indices = order.take(range(start, start + samples), mode="wrap")
-            yield min((start + samples) / len(order), 1), np.stack([self._view(rng, *self.pairs[i]) for i in indices])
+            yield min((start + samples) / len(order), 1), np.stack([self._view(rng, *pairs[i]) for i in indices])
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         logits, muscle = F.interpolate(logits, size=self.input.size, mode="bilinear")[:, 0], targets[:, 0]
@@ -48,7 +59,17 @@ class PectoralTask:
         return loss
 
     def prepare_epoch(self, epoch: int, predictor: Predictor) -> None:
-        """Every epoch draws from the same views."""
+        """The averaged network labels some unlabelled views as they are, and the other learns them augmented."""
+        self.self_labelled = []
+        if epoch < _FIRST_SELF_TAUGHT * self.recipe.epochs:
+            return
+        order = np.random.default_rng(epoch).permutation(len(self.unlabelled))
+        for breast in (self.unlabelled[index] for index in order[: len(self.pairs) * self.recipe.repeats // 2]):
+            logits = predictor.logits(breast.pixels)
+            if polygon := find_muscle(logits - _SURE, breast):
+                muscle = outlines.fill(np.array(list(map(breast.from_image_mm, polygon))), breast.mask.shape)
+                if np.count_nonzero((np.abs(logits[0]) < 2) & (breast.mask > 0)) < _MOST_DOUBT * muscle.sum():
+                    self.self_labelled.append((resize(breast.pixels, self.size), resize(muscle, self.size)))
 
     def validate(self, predictor: Predictor) -> float:
         scores = []
@@ -64,6 +85,9 @@ class PectoralTask:
         # The box always starts at the chest wall and the top of the breast, so stay near that corner.
         if not settings.flips:
             view[:, 2] -= np.maximum(view @ (0, 0, 1), 0) * rng.uniform(0.7, 1.2)
+        if settings.appearance and rng.random() < _SLIVER_SHARE:
+            # As if less of the muscle had been pulled onto the detector: slivers are the hardest to outline.
+            view[0, 2] -= rng.uniform(0.3, 0.95) * muscle.sum(axis=1).max() * view[0, 0]
         image, muscle = (augmentation.warp(each, view, self.size, outside=None) for each in (image, muscle))
         image = augmentation.vary_appearance(rng, image) if settings.appearance else image
         return np.stack([self.input.magnified(each) for each in (image, muscle)])

@@ -1,0 +1,44 @@
+"""Whether a certainty is as often right as it says."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.stats import binomtest
+
+from dicomnode.training.metrics.estimates import Estimate
+from dicomnode.training.metrics.froc import Detection
+
+_EDGES = (0, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 1)
+
+
+class Band(NamedTuple):
+    name: str
+    candidates: int
+    mean_certainty: float
+    true_share: Estimate  # with Wilson's interval
+
+
+def fit_log_odds(heights: np.ndarray, is_true: np.ndarray, added: np.ndarray | float = 0.0) -> tuple[float, float]:
+    """The likeliest slope and offset for log odds of slope * height + offset + added."""
+
+    def cost(line: np.ndarray) -> float:
+        log_odds = line[0] * heights + line[1] + added
+        return float(np.logaddexp(0, np.where(is_true, -log_odds, log_odds)).sum() + 0.005 * line[0] ** 2)
+
+    slope, offset = minimize(cost, [1.0, 0.0]).x.round(4).tolist()
+    return slope, offset
+
+
+def reliability(detections: Sequence[Detection]) -> list[Band]:
+    true = np.array([mark.certainty for each in detections for mark in each.true_marks])
+    every = np.append(true, [mark.certainty for each in detections for mark in each.false_marks])
+    bands = []
+    for low, high in pairwise(_EDGES):
+        if len(own := every[(every > low) & (every <= high)]):
+            test = binomtest(np.count_nonzero((true > low) & (true <= high)), len(own))
+            share = Estimate(test.statistic, *map(float, test.proportion_ci(method="wilson")))
+            bands.append(Band(f"{low:.0%} to {high:.0%}", len(own), float(own.mean()), share))
+    return bands
