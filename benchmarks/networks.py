@@ -8,8 +8,8 @@ import torch
 
 from benchmarks.common import HEADING, machine, print_table, row, seconds
 from dicomnode.analyses.detector import Detector
-from dicomnode.analyses.masses.close_ups import SIDE
 from dicomnode.analyses.model_set import read_models
+from dicomnode.imaging.close_ups import SIDE
 from dicomnode.inference.devices import fastest_precision
 from dicomnode.inference.onnx_engine import OnnxEngine, graph_path
 from dicomnode.inference.torch_engine import TorchEngine, folded, load_network
@@ -46,12 +46,14 @@ def own_engines(device):
 
 
 def one_image(engines, breast):
-    shapes = {"lesion": breast, "second-look": (SIDE, SIDE), "pectoral": FILES["pectoral"].settings.input_size}
+    shapes = {"lesion": breast, "calcifications": [3 * side for side in breast]}
     for task, engine in engines.items():
         multiple = getattr(engine, "size_multiple", 1)
-        sides = [side + -side % multiple for side in shapes[task]]
+        sides = [
+            side + -side % multiple for side in shapes.get(task) or FILES[task].settings.input_size or (SIDE, SIDE)
+        ]
         for _ in range(1 + FILES[task].settings.flip_average):
-            engine(np.zeros((LOOKS if task == "second-look" else 1, 1, *sides), np.float32))
+            engine(np.zeros((LOOKS if task in ("second-look", "outline", "suspicion") else 1, 1, *sides), np.float32))
 
 
 def rows():

@@ -20,3 +20,7 @@ def in_plain_words(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"the system reported: {error.strerror.lower()}"
     return "the program met a fault of its own, which its log records"
+
+
+class NotAccepted(NotAnalysable):
+    """One analysis does not apply to an image of this kind. Nothing went wrong."""

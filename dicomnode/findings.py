@@ -28,6 +28,12 @@ class Measure(NamedTuple):
     unit: Concept
 
 
+class Speck(NamedTuple):
+    x: float
+    y: float
+    radius_mm: float
+
+
 class Finding(BaseModel):
     certainty: float  # 0 to 1: that this is a lesion, not that it is a cancer
     centre: Point
@@ -35,6 +41,8 @@ class Finding(BaseModel):
     long_axis_mm: float
     area_mm2: float
     over_muscle: bool = False
+    suspicion: float | None = None  # 0 to 1: that a mass looks malignant; faint candidates are not judged
+    specks: list[Speck] = []  # of a cluster
 
 
 class Grading(BaseModel):
@@ -57,10 +65,12 @@ class Outcome(BaseModel):
     """What one analysis made of one image alone."""
 
     reason: str | None = None  # why it did not run to its end
+    is_declined: bool = False  # the reason is no failure: the analysis does not accept such images
     model_version: str = ""
     findings: list[Finding] = []  # most certain first
     grading: Grading = Grading(thresholds={})
     regions: dict[str, Outline] = {}
+    points: dict[str, Point] = {}
     facts: dict[str, JsonValue] = {}
 
 

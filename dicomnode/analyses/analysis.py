@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from dicomnode.errors import NotAnalysable
+from dicomnode.errors import NotAccepted, NotAnalysable
 from dicomnode.findings import Concept, Finding, Measure, Outcome, Outcomes, Spacing
-from dicomnode.imaging.preprocessing import Breast, Preprocessing, crop_whole_breast, preprocess, refine
+from dicomnode.imaging.preprocessing import BREAST_MM, Breast, Preprocessing, crop_whole_breast, preprocess, refine
 from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.predictor import Predictor
 from dicomnode.inference.settings import ModelSettings
 
 MILLIMETRE = Concept("mm", "UCUM", "millimeter")
+NO_UNIT = Concept("1", "UCUM", "no units")
+OWN_SCHEME = "99DICOMNODE"  # for what the standard has no code for
 _SQUARE_MILLIMETRE = Concept("mm2", "UCUM", "square millimeter")
 
 
@@ -26,21 +28,26 @@ class DecodedImage:
     pixels: np.ndarray
     spacing: Spacing
     is_mlo: bool
+    # Analyses that ask for the same thing share it.
     _crops: dict[float, Breast] = field(default_factory=dict)
+    _normalised: dict[Preprocessing, Breast] = field(default_factory=dict)
 
-    def cropped(self, spacing_mm: float) -> Breast:
-        """Analyses that work at the same spacing share it. Its pixels may hold lettering beside the breast."""
+    def cropped(self, spacing_mm: float = BREAST_MM) -> Breast:
+        """Its pixels may hold lettering beside the breast."""
         if spacing_mm not in self._crops:
             self._crops[spacing_mm] = crop_whole_breast(self.pixels, self.spacing, spacing_mm)
         return self._crops[spacing_mm]
 
     def breast(self, settings: Preprocessing) -> Breast:
         """Normalised for a network, with nothing outside the skin line."""
-        return preprocess(self.pixels, self.spacing, settings, self.cropped(settings.spacing_mm))
+        if settings not in self._normalised:
+            cropped = self.cropped(settings.spacing_mm)
+            self._normalised[settings] = preprocess(self.pixels, self.spacing, settings, cropped)
+        return self._normalised[settings]
 
-    def refined(self, spacing_mm: float, finer_mm: float) -> Breast:
-        """The breast that was found at one spacing, with its pixels at a finer one."""
-        return refine(self.pixels, self.spacing, self.cropped(spacing_mm), finer_mm)
+    def refined(self, spacing_mm: float) -> Breast:
+        """With finer pixels than the breast was found at, and its own grey levels."""
+        return refine(self.pixels, self.spacing, self.cropped(), spacing_mm)
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,7 @@ class Analysis(ABC):
     algorithm: str
     model: str | None = None  # the name of its files in a model folder
     marking: Marking | None = None
+    in_reports: Concept | None = None  # of an analysis that gives no marks
     is_essential = False  # without its outcome, the image counts as not analysed at all
 
     def read_models(self, folder: Path | None) -> dict[str, ModelFiles]:
@@ -80,7 +88,7 @@ class Analysis(ABC):
     def given_up(self, error: NotAnalysable) -> Outcome:
         if self.is_essential:
             raise error
-        return Outcome(reason=str(error))
+        return Outcome(reason=str(error), is_declined=isinstance(error, NotAccepted))
 
     def measures(self, finding: Finding) -> list[Measure]:
         return [

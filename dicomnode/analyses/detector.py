@@ -9,6 +9,7 @@ from dicomnode.analyses import catalogue
 from dicomnode.analyses.model_set import Prepared, read_models
 from dicomnode.errors import NotAnalysable
 from dicomnode.findings import Outcome, Outcomes, Spacing
+from dicomnode.imaging.close_ups import SIDE
 from dicomnode.inference.devices import choose_device
 from dicomnode.inference.engines import load_engine
 from dicomnode.inference.predictor import Predictor
@@ -36,14 +37,14 @@ class Detector:
 
     def warm_up(self) -> None:
         for predictor in self.predictors.values():
-            predictor.logits(np.zeros((512, 320), np.float32))
+            predictor.coarse_logits(np.zeros((1, *(predictor.settings.input_size or (SIDE, SIDE))), np.float32))
 
-    def detect(self, pixels: np.ndarray, spacing: Spacing, is_mlo: bool) -> Outcomes:
-        return self.find(self.models.prepare(pixels, spacing, is_mlo))
+    def detect(self, pixels: np.ndarray, spacing: Spacing, is_mlo: bool, only: str | None = None) -> Outcomes:
+        return self.find(self.models.prepare(pixels, spacing, is_mlo, only))
 
     def find(self, prepared: Prepared) -> Outcomes:
         outcomes: Outcomes = {}
-        for analysis in catalogue.ANALYSES:
+        for analysis in (each for each in catalogue.ANALYSES if each.name in prepared):
             own = prepared[analysis.name]
             try:
                 outcome = own if isinstance(own, Outcome) else analysis.find(own, self.predictors, outcomes)

@@ -33,9 +33,10 @@ class ModelSet:
         """How far a caller may reduce an image first."""
         return min(analysis.coarsest_mm(self.settings) for analysis in catalogue.ANALYSES)
 
-    def prepare(self, pixels: np.ndarray, spacing: Spacing, is_mlo: bool) -> Prepared:
+    def prepare(self, pixels: np.ndarray, spacing: Spacing, is_mlo: bool, only: str | None = None) -> Prepared:
+        """`only` names one analysis. Those that it builds on run too."""
         image, prepared = DecodedImage(pixels, spacing, is_mlo), {}
-        for analysis in catalogue.ANALYSES:
+        for analysis in (each for each in catalogue.ANALYSES if each.is_essential or only in (None, each.name)):
             try:
                 prepared[analysis.name] = analysis.prepare(image, self.settings)
             except NotAnalysable as error:
@@ -49,7 +50,6 @@ def read_models(folder: Path | None, is_for_calibration: bool = False) -> tuple[
     if folder and not any((folder / shipped.name).is_file() for shipped in SHIPPED_MODELS.glob("*.json")):
         raise UserError(f"{folder} holds neither lesion.json nor another model's settings, so it is no model folder")
     files: dict[str, ModelFiles] = {}
-    versions = []
     for model in sorted(by_model):
         files |= (own := by_model[model].read_models(folder))
         if by_model[model].marking and not own[model].settings.scoring.thresholds and not is_for_calibration:
@@ -57,6 +57,6 @@ def read_models(folder: Path | None, is_for_calibration: bool = False) -> tuple[
                 f"the {model} model in {folder} has no thresholds, so it would mark nothing. "
                 "Its training did not finish: train it again, or run `dicomnode calibrate` on it"
             )
-        described = "".join(each.settings.model_dump_json() for each in own.values())
-        versions.append(f"{model}-{hashlib.sha256(described.encode()).hexdigest()[:8]}")
-    return ModelSet({name: each.settings for name, each in files.items()}, "+".join(versions)), files
+    described = "".join(each.settings.model_dump_json() for each in files.values())
+    version = f"models-{hashlib.sha256(described.encode()).hexdigest()[:12]}"
+    return ModelSet({name: each.settings for name, each in files.items()}, version), files

@@ -18,13 +18,12 @@ if TYPE_CHECKING:
 
 class Network(StrEnum):
     lesion = "lesion"
-    pectoral = "pectoral"
-
-
-class TrainedNetwork(StrEnum):
-    lesion = "lesion"
     outline = "outline"
+    suspicion = "suspicion"
+    calcifications = "calcifications"
     pectoral = "pectoral"
+    nipple = "nipple"
+    density = "density"
 
 
 class RecipeName(StrEnum):
@@ -43,7 +42,7 @@ Source = Annotated[list[str] | None, typer.Option(help="Only rows of this source
 
 
 def train(
-    network: TrainedNetwork,
+    network: Network,
     data: Data,
     out: Annotated[Path, typer.Option(help="The model folder. Run again to resume.")] = Path("runs/model"),
     recipe: RecipeName = RecipeName.default,
@@ -96,14 +95,17 @@ def calibrate(
     """Set the operating points on the val split's normal images and, if it has lesions too, fit certainty."""
     cases = _read_table(data)
 
-    from dicomnode.training.lesion.calibration import calibrate_model
+    from dicomnode.training.calibration import calibrate_models
 
-    scoring = calibrate_model(cases, models, out, device, normals_from)
+    scorings = calibrate_models(cases, models, out, device, normals_from)
     if as_json:
-        print_json(scoring.model_dump())
-    else:
+        print_json(scorings["lesion"].model_dump() | {name: each.model_dump() for name, each in scorings.items()})
+        return
+    for name, scoring in scorings.items():
         for point, threshold in scoring.thresholds.items():
-            say(f"{point}: marks above a certainty of {threshold:.1%}")
+            say(f"{name}, {point}: marks above a certainty of {threshold:.1%}")
+    if "calcifications" not in scorings:
+        say("The calcification thresholds stay as they are: no normal image is fine enough to set them.")
 
 
 def evaluate(
@@ -114,7 +116,7 @@ def evaluate(
     source: Source = None,
     models: Models = None,
     paper_candidates: Annotated[bool, typer.Option("--paper-candidates", help="Use the lesion paper's rule.")] = False,
-    stress: Annotated[bool, typer.Option("--stress", help="Repeat with other contrast, sharpness and noise.")] = False,
+    stress: Annotated[bool, typer.Option("--stress", help="Repeat as if on other devices.")] = False,
     fp32: Annotated[bool, typer.Option("--fp32", help="Use PyTorch in full precision, not the fast path.")] = False,
     device: Device = "auto",
     as_json: AsJson = False,
@@ -125,16 +127,29 @@ def evaluate(
     import torch
 
     from dicomnode.analyses.detector import Detector
-    from dicomnode.training.lesion import evaluation as lesion_evaluation
+    from dicomnode.training.calcifications import evaluation as of_calcifications
+    from dicomnode.training.density import evaluation as of_density
+    from dicomnode.training.lesion import evaluation as of_lesions
     from dicomnode.training.metrics.estimates import publish
-    from dicomnode.training.pectoral import evaluation as pectoral_evaluation
+    from dicomnode.training.nipple import evaluation as of_nipples
+    from dicomnode.training.pectoral import evaluation as of_muscles
+    from dicomnode.training.suspicion import evaluation as of_suspicion
 
     detector = Detector(models, device, torch.float32 if fp32 else None)
     out.mkdir(parents=True, exist_ok=True)
-    if network == "lesion":
-        tables = lesion_evaluation.evaluate(detector, cases, out, paper_candidates, stress)
-    else:
-        tables = pectoral_evaluation.evaluate(detector, cases, out)
+    match network:
+        case Network.lesion | Network.outline:
+            tables = of_lesions.evaluate(detector, cases, out, paper_candidates, stress)
+        case Network.suspicion:
+            tables = of_suspicion.evaluate(detector, cases)
+        case Network.calcifications:
+            tables = of_calcifications.evaluate(detector, cases, out, stress)
+        case Network.pectoral:
+            tables = of_muscles.evaluate(detector, cases, out)
+        case Network.nipple:
+            tables = of_nipples.evaluate(detector, cases, out)
+        case Network.density:
+            tables = of_density.evaluate(detector, cases)
     figures, markdown = publish(tables, out / network.value, model_version=detector.models.version, split=split.value)
     if as_json:
         print_json(figures)

@@ -1,4 +1,4 @@
-"""Drawing a synthetic mammogram: fat, a fan of glandular tissue, ligaments, vessels, muscle and a mass."""
+"""Drawing a synthetic mammogram: fat, a fan of glandular tissue, ligaments, vessels, muscle, a mass and a cluster."""
 
 from dataclasses import dataclass
 
@@ -19,6 +19,7 @@ class Phantom:
     pixels: np.ndarray  # from 0 to 1
     muscle: np.ndarray
     mass_mm: tuple[float, float] | None
+    cluster_mm: tuple[float, float]  # where `with_fine_detail` may put one
 
 
 def draw(view: str, with_mass: bool, seed: int) -> Phantom:
@@ -55,7 +56,27 @@ def draw(view: str, with_mass: bool, seed: int) -> Phantom:
         tissue += 0.24 * _mass(rng, x - centre[0], y - centre[1], centre)
         mass_mm = (float(centre[0]), float(centre[1]))
     tissue += 0.006 * rng.standard_normal(SHAPE, np.float32)
-    return Phantom((1.25 * tissue * cv2.blur(inside.astype(np.float32), (3, 3))).clip(0, 1), muscle, mass_mm)
+    cluster_x, cluster_y = (nipple + 34 * inward - (16 if is_mlo else 20) * np.array([-inward[1], inward[0]])).tolist()
+    return Phantom(
+        (1.25 * tissue * cv2.blur(inside.astype(np.float32), (3, 3))).clip(0, 1),
+        muscle,
+        mass_mm,
+        (cluster_x, cluster_y),
+    )
+
+
+def with_fine_detail(
+    pixels: np.ndarray, spacing_mm: float, cluster_mm: tuple[float, float] | None, seed: int
+) -> np.ndarray:
+    """What an enlarged phantom lacks: the detector's noise, and perhaps a cluster of calcifications."""
+    rng = np.random.default_rng(seed)
+    pixels = pixels.astype(np.float32)
+    pixels += np.float32(0.0008 / spacing_mm) * rng.standard_normal(pixels.shape, np.float32) * (pixels > 0.05)
+    steps = np.arange(-8, 9)
+    for x, y in (cluster_mm + rng.normal(0, 2, (16, 2))) / spacing_mm if cluster_mm else ():
+        profile = np.exp(-0.5 * (steps * spacing_mm / rng.uniform(0.09, 0.15)) ** 2)
+        pixels[np.ix_(round(y) + steps, round(x) + steps)] += rng.uniform(0.08, 0.14) * np.outer(profile, profile)
+    return pixels.clip(0, 1)
 
 
 def _silhouette(is_mlo: bool, nipple: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from dicomnode.config import ENVIRONMENT_PREFIX, Config, NodeSettings, Peer
 from dicomnode.demo.pacs import StandInPacs, free_port
 from dicomnode.demo.study import synthetic_study
 from dicomnode.errors import UserError
+from dicomnode.exam.scores import scores
 from dicomnode.exam.statements import notice
 from dicomnode.ledger.schema import Study
 from dicomnode.network.file_sender import send_files
@@ -24,7 +25,7 @@ _PATIENCE_SECONDS = 60
 
 
 def run_demo(out: Path, say: Callable[[str], None]) -> None:
-    say("Drawing a synthetic four-view study with a mass in the left breast")
+    say("Drawing a synthetic four-view study with a mass and a cluster of calcifications in the left breast")
     (out / "images").mkdir(parents=True, exist_ok=True)
     files = []
     for image in synthetic_study():
@@ -57,9 +58,10 @@ def run_demo(out: Path, say: Callable[[str], None]) -> None:
 
     (out / "results").mkdir(exist_ok=True)
     for result in pacs.received:
-        name = result.SeriesDescription.split(" (")[0].replace(" ", "-")
+        name = result.SeriesDescription.split(" (")[0].split(",")[0].replace(" ", "-")
         result.save_as(out / "results" / f"{name}.dcm", enforce_file_format=True)
     for mark in exam.marks():
-        say(f"  {mark.view.name} candidate {mark.caption}")
+        say(f"  {mark.view.name} {mark.marking.label.lower()} {mark.caption}")
+    say(f"  Exam {scores(exam).words}, breast composition {exam.density}")
     say(f"See {out / 'overview.png'}; the DICOM results are in {out / 'results'}")
     say(notice(exam.searches))

@@ -7,6 +7,7 @@ import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.valuerep import format_number_as_ds
 
+from dicomnode.analyses.calcifications.analysis import COARSEST_MM
 from dicomnode.demo import phantom
 from dicomnode.exam.views import STANDARD_VIEWS
 from dicomnode.findings import Spacing
@@ -18,13 +19,17 @@ _ORIENTATIONS = {("R", "CC"): "P L", ("L", "CC"): "A R", ("R", "MLO"): "P FL", (
 _BRIGHTEST = 4095
 
 
-def synthetic_study(shape: tuple[int, int] = phantom.SHAPE, seed: int = 0) -> list[Dataset]:
-    """Four views, with a mass in the left breast."""
+def synthetic_study(shape: tuple[int, int] = (2400, 1800), seed: int = 0) -> list[Dataset]:
+    """Four views, with a mass in the left breast, and a cluster too if the pixels are fine enough to show it."""
     study_uid, images = uid.generate_uid(), []
     spacing = phantom.SPACING_MM * phantom.SHAPE[0] / shape[0]
     for index, (side, view) in enumerate(STANDARD_VIEWS):
-        drawn = phantom.draw(view, with_mass=side == "L", seed=4 * seed + index).pixels
-        pixels = cv2.warpAffine(drawn, np.eye(2, 3) * shape[0] / phantom.SHAPE[0], shape[::-1])
+        drawn = phantom.draw(view, with_mass=side == "L", seed=4 * seed + index)
+        pixels = cv2.warpAffine(drawn.pixels, np.eye(2, 3) * shape[0] / phantom.SHAPE[0], shape[::-1])
+        if spacing <= COARSEST_MM:
+            pixels = phantom.with_fine_detail(
+                pixels, spacing, drawn.cluster_mm if side == "L" else None, 4 * seed + index
+            )
         images.append(wrap(pixels[:, :: -1 if side == "R" else 1], (spacing, spacing), side, view, study_uid))
     return images
 

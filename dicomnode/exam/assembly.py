@@ -6,6 +6,7 @@ from typing import Generic
 
 from dicomnode.analyses import catalogue
 from dicomnode.analyses.analysis import Analysis
+from dicomnode.analyses.density import composition, level_of
 from dicomnode.exam.choosing import choose
 from dicomnode.exam.marks import Mark, number_lesions
 from dicomnode.exam.pairing import weigh
@@ -51,8 +52,26 @@ class Exam(Generic[V]):
     @property
     def is_searched_whole(self) -> bool:
         """Whether every search ran on every view of the study that is known to exist."""
-        searched = (view.was_searched_by(search.name) for view in self.views for search in self.searches)
-        return bool(self.views) and all(searched) and not self.elsewhere
+        return bool(self.views) and self.are_searched(self.views) and not self.elsewhere
+
+    def are_searched(self, views: Iterable[V]) -> bool:
+        return all(view.was_searched_by(search.name) for view in views for search in self.searches)
+
+    @property
+    def declined(self) -> dict[Analysis, str]:
+        """The searches that accepted none of the views, with a reason."""
+        return {
+            each: reason
+            for view in self.analysed
+            for each in catalogue.ANALYSES
+            if each.marking and each not in self.searches and each.name in view.outcomes
+            if (reason := view.outcomes[each.name].reason)
+        }
+
+    @property
+    def density(self) -> str | None:
+        levels = [level_of(view.outcomes["density"]) for view in self.views if view.was_searched_by("density")]
+        return composition(levels) if levels else None
 
     @property
     def is_whole(self) -> bool:
@@ -76,7 +95,7 @@ def assemble(
     """The same for any order of the views. `model_version` serves where no view has an outcome that names one."""
     choice = choose(views)
     outcomes = [(name, outcome) for view in choice.counted for name, outcome in view.outcomes.items()]
-    ran = {name for name, _ in outcomes}
+    ran = {name for name, outcome in outcomes if not outcome.is_declined}
     searches = [each for each in catalogue.ANALYSES if each.marking and (each.name in ran or not ran)]
     findings, candidates = {}, []
     for view in choice.counted:

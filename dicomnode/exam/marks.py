@@ -43,7 +43,8 @@ class Mark(Generic[V]):
 
     @property
     def caption(self) -> str:
-        return f"{self.number}: {self.percent}, {self.finding.long_axis_mm:.0f} mm"
+        specks = f", {len(self.finding.specks)} specks" if self.finding.specks else ""
+        return f"{self.number}: {self.percent}, {self.finding.long_axis_mm:.0f} mm{specks}"
 
     @property
     def tracking_id(self) -> str:

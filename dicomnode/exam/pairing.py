@@ -13,7 +13,6 @@ from dicomnode.inference.certainty import log_odds_of, with_certainties
 # Compression moves a lesion, but roughly keeps its distance from the nipple and its size.
 _DISTANCE_TOLERANCE_MM = 22.0
 _SIZE_TOLERANCE = math.log(2.2)
-_MLO_CHEST_WALL_DEGREES = 18.0
 
 
 def is_other_view(view: View, other: View) -> bool:
@@ -52,18 +51,8 @@ def mismatch(view: View, findings: list[Finding], other: View, theirs: list[Find
 
 
 def _features(view: View, findings: list[Finding], with_direction: bool) -> np.ndarray:
-    offsets = np.reshape([each.centre for each in findings], (-1, 2)) - _nipple(view)
+    offsets = np.reshape([each.centre for each in findings], (-1, 2)) - view.anatomy.nipple_in(view.projection == "MLO")
     offsets[:, 0] *= 1 if view.anatomy.chest_wall_on_left else -1
     place = offsets if with_direction else np.linalg.norm(offsets, axis=1)
     size = np.log([each.area_mm2 + 1 for each in findings]) / 2
     return np.column_stack([place / _DISTANCE_TOLERANCE_MM, size / _SIZE_TOLERANCE])
-
-
-def _nipple(view: View) -> np.ndarray:
-    """The middle of the part of the skin line that is farthest from the chest wall."""
-    angle = math.radians(_MLO_CHEST_WALL_DEGREES if view.projection == "MLO" else 0)
-    outward = np.array([math.cos(angle) * (1 if view.anatomy.chest_wall_on_left else -1), math.sin(angle)])
-    corners = np.array(view.anatomy.breast)
-    skin = np.linspace(corners, np.roll(corners, 1, axis=0), 8).reshape(-1, 2)
-    depth = skin @ outward
-    return skin[depth > depth.max() - 1.5].mean(axis=0)

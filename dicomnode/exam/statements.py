@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 
 from dicomnode.analyses.analysis import Analysis
+from dicomnode.analyses.density import COMPOSITIONS
 from dicomnode.exam.assembly import Exam
+from dicomnode.exam.quality import faults
+from dicomnode.exam.scores import scores
 from dicomnode.exam.views import View
 from dicomnode.findings import Concept
 
@@ -30,6 +33,7 @@ def gaps(exam: Exam) -> list[str]:
     for search in exam.searches:
         for view in (view for view in exam.analysed if not view.was_searched_by(search.name)):
             lines.append(f"NOT ANALYSED for {search.subject}: {view.name} ({why_not_searched(view, search)}).")
+    lines += [f"NOT SEARCHED for {search.subject}, since {reason}." for search, reason in exam.declined.items()]
     return lines + [f"REJECTED and left out: {view.name} ({view.rejection})." for view in exam.rejected]
 
 
@@ -44,7 +48,40 @@ def remarks(exam: Exam) -> list[str]:
         lines.append(
             f"{found} at the {exam.operating_point} operating point in the views analysed: {', '.join(searched)}."
         )
-    return [*lines, *sorted(set(filter(None, map(caveat, exam.analysed)))), notice(exam.searches)]
+    return [
+        *lines,
+        *_whole_reading(exam),
+        *sorted(set(filter(None, map(caveat, exam.analysed)))),
+        notice(exam.searches),
+    ]
+
+
+def _whole_reading(exam: Exam) -> list[str]:
+    lines, found = [], scores(exam)
+    if found.exam is not None:
+        sides = ", ".join(f"{side} {score:.0f}" for side in "RL" if (score := found.breasts[side]) is not None)
+        lines.append(f"Exam {found.words} of 100{f' ({sides})' * bool(sides)}: a rank, not a probability of cancer.")
+    elif exam.analysed:
+        lines.append("No exam score, since the exam was not searched whole.")
+    if exam.density:
+        lines.append(f"Breast composition {exam.density}: {COMPOSITIONS[exam.density].meaning.lower()}.")
+    if measured := [view for view in exam.views if view.positioning]:
+        broken = [f"{view.name} {', '.join(own)}" for view in measured if (own := faults(exam, view))]
+        lines.append(f"Positioning: {'; '.join(broken) or 'no fault measured'}.")
+    return lines
+
+
+def measurements(exam: Exam) -> list[str]:
+    """For the reports, which have room for them."""
+    lines = []
+    for view, own in ((view, view.positioning) for view in exam.views if view.positioning):
+        muscle = (
+            f", muscle {own.muscle_length_mm:.0f} mm long at {own.muscle_angle_degrees:.0f} degrees"
+            if own.muscle_length_mm
+            else ""
+        )
+        lines.append(f"{view.name}: posterior nipple line {own.nipple_line_mm:.0f} mm{muscle}.")
+    return lines
 
 
 def why_not_searched(view: View, search: Analysis) -> str | None:
@@ -65,12 +102,12 @@ def notice(searches: Iterable[Analysis]) -> str:
 
 
 def summary_code(exam: Exam, with_findings: bool) -> Concept:
-    """Workstations show the first code as a clean exam, so it also needs all four standard views."""
+    """Workstations show the first code as a clean exam, so it also needs all four views, and every search."""
     if not exam.findings:
         return _NOTHING
     if with_findings:
         return _MARKED if exam.is_searched_whole else _PARTLY_MARKED
-    return _CLEAN if exam.is_whole else _PARTLY_CLEAN
+    return _CLEAN if exam.is_whole and not exam.declined else _PARTLY_CLEAN
 
 
 def _counted(count: int, noun: str) -> str:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from dicomnode.analyses.anatomy.analysis import Anatomy
+from dicomnode.analyses.positioning import Positioning
 from dicomnode.findings import Outcomes
 from dicomnode.kinds import ImageKind, ImageState
 
@@ -39,6 +40,11 @@ class View:
     @cached_property
     def anatomy(self) -> Anatomy:
         return Anatomy.of(self.outcomes)
+
+    @cached_property
+    def positioning(self) -> Positioning | None:
+        is_measured = self.was_searched_by("positioning")
+        return Positioning.model_validate(self.outcomes["positioning"].facts) if is_measured else None
 
     def was_searched_by(self, analysis: str) -> bool:
         return analysis in self.outcomes and not self.outcomes[analysis].reason

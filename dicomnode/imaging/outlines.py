@@ -1,9 +1,14 @@
 """Between masks and polygons. Polygon coordinates count from the corner of the first pixel."""
 
+import math
+
 import cv2
 import numpy as np
+from scipy.spatial.distance import pdist
 
-from dicomnode.findings import Outline, Spacing
+from dicomnode.findings import Finding, Outline, Spacing
+
+_FARTHEST_FROM_PEAK_MM = 15.0
 
 
 def largest_contour(mask: np.ndarray) -> np.ndarray | None:
@@ -46,5 +51,24 @@ def fill_outline(outline: Outline, shape: tuple[int, ...], spacing: Spacing) -> 
     return fill(np.array(outline) / spacing[::-1], shape)
 
 
+def circle(radius: float) -> np.ndarray:
+    angles = np.arange(12) * np.pi / 6
+    return radius * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
 def contains(outline: Outline, point: tuple[float, float]) -> bool:
     return cv2.pointPolygonTest(np.array(outline, np.float32), point, measureDist=False) >= 0
+
+
+def describe(outline: Outline, certainty: float, peak: tuple[float, float]) -> Finding:
+    """The centre is the outline's centre of mass, unless that lies off a crooked or sprawling region."""
+    moments = cv2.moments(np.array(outline, np.float32))
+    centre = (round(moments["m10"] / moments["m00"], 2), round(moments["m01"] / moments["m00"], 2))
+    is_central = contains(outline, centre) and math.dist(centre, peak) <= _FARTHEST_FROM_PEAK_MM
+    return Finding(
+        certainty=certainty,
+        centre=centre if is_central else peak,
+        outline=outline,
+        long_axis_mm=round(float(pdist(outline).max()), 1),
+        area_mm2=round(moments["m00"], 1),
+    )

@@ -12,11 +12,13 @@ from dicomnode.imaging.breast_mask import find_breast, is_chest_wall_on_left
 from dicomnode.imaging.plausibility import check_breast
 from dicomnode.imaging.resampling import halve_towards, resample, resize
 
+BREAST_MM = 0.4  # the breast is found at this spacing
+
 
 class Preprocessing(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    spacing_mm: float = Field(default=0.4, gt=0)
+    spacing_mm: float = Field(default=BREAST_MM, gt=0)
     band_references: tuple[float, ...] = ()  # fitted on the training images
     normalise_before_resampling: bool = False
     unit_range: bool = False
@@ -101,7 +103,7 @@ def refine(pixels: np.ndarray, spacing: Spacing, breast: Breast, spacing_mm: flo
 
 
 def air_value(settings: Preprocessing) -> float:
-    return 0.0 if settings.unit_range else energy_bands.LOWEST
+    return energy_bands.LOWEST if settings.band_references and not settings.unit_range else 0.0
 
 
 def _normalise_finely(

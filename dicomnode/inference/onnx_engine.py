@@ -8,19 +8,20 @@ import torch
 
 from dicomnode.inference.settings import Architecture
 from dicomnode.inference.torch_engine import folded
-from dicomnode.inference.unet import SIZE_MULTIPLE, UNet
+from dicomnode.inference.unet import SIZE_MULTIPLE, Network
 
 
 def graph_path(architecture: Architecture) -> Path:
     """Graphs hold no weights, so they serve a site's models too. `make graphs` writes them."""
-    return Path(__file__).with_name("graphs") / f"{architecture.encoder}-{architecture.maps}.onnx"
+    head = architecture.maps if architecture.has_decoder else "alone"
+    return Path(__file__).with_name("graphs") / f"{architecture.encoder}-{head}.onnx"
 
 
 class OnnxEngine:
     name = "float32, ONNX Runtime"
     size_multiple = SIZE_MULTIPLE
 
-    def __init__(self, network: UNet, graph: Path) -> None:
+    def __init__(self, network: Network, graph: Path) -> None:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # its builds report to their maker unless this precedes the import
         import onnxruntime
 

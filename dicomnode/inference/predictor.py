@@ -34,6 +34,13 @@ class Predictor:
 
     def logits_of_batch(self, images: np.ndarray) -> np.ndarray:
         (_, rows, columns), multiple = images.shape, self.engine.size_multiple
+        size = (columns + -columns % multiple, rows + -rows % multiple)
+        maps = self.coarse_logits(images)
+        return np.array([[cv2.resize(each, size)[:rows, :columns] for each in sample] for sample in maps])
+
+    def coarse_logits(self, images: np.ndarray) -> np.ndarray:
+        """At the network's own stride, and with any padding still at the bottom and the right."""
+        (_, rows, columns), multiple = images.shape, self.engine.size_multiple
         padding = ((0, 0), (0, -rows % multiple), (0, -columns % multiple))
         batch = np.pad(images, padding, constant_values=air_value(self.settings.preprocessing))[:, None]
         maps = self.engine(batch)
@@ -41,5 +48,4 @@ class Predictor:
             maps = (maps + self.engine(batch[..., ::-1, ::-1].copy())[..., ::-1, ::-1]) / 2
         if not np.isfinite(maps).all():
             raise FloatingPointError("the network's output is not finite")
-        size = batch.shape[:1:-1]
-        return np.array([[cv2.resize(each, size)[:rows, :columns] for each in sample] for sample in maps])
+        return maps

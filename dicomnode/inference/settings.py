@@ -13,9 +13,10 @@ class Settings(BaseModel):
 
 
 class Architecture(Settings):
-    encoder: Literal["efficientnet", "shallow", "convnext", "plain"] = "efficientnet"
+    encoder: Literal["efficientnet", "shallow", "convnext", "plain", "specks"] = "efficientnet"
     width: int = Field(default=64, gt=0)  # filters in the first block of the plain U-Net
     maps: int = Field(default=1, ge=1, le=2)  # the outline's map, then a map of lesion centres
+    has_decoder: bool = True  # without one, the map has the encoder's last stride, and its mean is the answer
 
 
 class Scoring(Settings):

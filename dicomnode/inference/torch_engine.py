@@ -11,16 +11,16 @@ from torch.nn.utils import fuse_conv_bn_eval
 from dicomnode.inference.devices import fastest_precision
 from dicomnode.inference.encoders import ConvBlock
 from dicomnode.inference.model_files import ModelFiles
-from dicomnode.inference.unet import SIZE_MULTIPLE, UNet
+from dicomnode.inference.unet import SIZE_MULTIPLE, Network, new_network
 
 
-def load_network(files: ModelFiles) -> UNet:
-    network = UNet(files.settings.architecture)
+def load_network(files: ModelFiles) -> Network:
+    network = new_network(files.settings.architecture)
     network.load_state_dict(safetensors.torch.load(files.weights))
     return network
 
 
-def folded(network: UNet) -> UNet:
+def folded(network: Network) -> Network:
     """A copy for inference, with batch norm folded into the convolutions."""
     network = copy.deepcopy(network).eval().requires_grad_(False)
     for block in network.modules():
@@ -32,7 +32,7 @@ def folded(network: UNet) -> UNet:
 class TorchEngine:
     size_multiple = SIZE_MULTIPLE
 
-    def __init__(self, network: UNet, device: torch.device, precision: torch.dtype | None = None) -> None:
+    def __init__(self, network: Network, device: torch.device, precision: torch.dtype | None = None) -> None:
         self.device, self.precision = device, precision or fastest_precision(device)
         self.name = str(self.precision).removeprefix("torch.")
         self.network = folded(network).to(device, self.precision, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -4,7 +4,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from dicomnode.ledger.database import record
-from dicomnode.ledger.schema import Alert, Sender, Study
+from dicomnode.ledger.schema import IS_UNROUTABLE, Alert, Sender, Study
 
 
 def raise_alert(session: Session, study: Study, problem: str) -> None:
@@ -21,7 +21,7 @@ def dismiss(session: Session, actor: str, through: int | None = None) -> list[st
     texts = [alert.text for alert in alerts]
     for alert in alerts:
         session.delete(alert)
-    for sender in session.scalars(select(Sender).join(Study).where(Sender.is_waiting, Study.state == "closed")).all():
+    for sender in session.scalars(select(Sender).join(Study).where(IS_UNROUTABLE)).all():
         sender.is_waiting = False
         texts.append(
             f"Study {sender.study_id} cannot be routed, since {sender.title} is no peer. Only Resend sends it now."

@@ -6,7 +6,7 @@ import unicodedata
 from sqlalchemy import ColumnElement, or_, select
 from sqlalchemy.orm import InstrumentedAttribute, Session, selectinload
 
-from dicomnode.ledger.schema import OWED, Alert, Delivery, Event, Image, Result, Sender, Study
+from dicomnode.ledger.schema import IS_UNROUTABLE, OWED, UNSENT, Alert, Delivery, Event, Image, Result, Sender, Study
 
 PAGE_SIZE = 50
 
@@ -32,9 +32,9 @@ def search(session: Session, text: str = "", before: int | None = None, trouble_
             conditions.append(_starts_with(Study.study_date, text.replace("-", "")))
         ids = ids.where(or_(*conditions))
     if trouble_only:
-        unsent = select(Result.study_id).join(Delivery).where(Delivery.state.in_((*OWED, "undeliverable")))
+        unsent = select(Result.study_id).join(Delivery).where(Delivery.state.in_(UNSENT))
         failed = select(Image.study_id).where(Image.state.in_(("failed", "refused")))
-        unroutable = select(Sender.study_id).join(Study).where(Sender.is_waiting, Study.state == "closed")
+        unroutable = select(Sender.study_id).join(Study).where(IS_UNROUTABLE)
         ids = ids.where(Study.id.in_(unsent.union(failed, unroutable, select(Alert.study_id))))
     if before:
         ids = ids.where(Study.id < before)

@@ -18,6 +18,7 @@ StudyState = Literal["open", "closing", "closed"]
 ResultState = Literal["pending", "written", "failed", "superseded"]
 DeliveryState = Literal["waiting", "committing", "delivered", "undeliverable", "cancelled", "withheld"]
 OWED: tuple[DeliveryState, ...] = ("waiting", "committing")
+UNSENT: tuple[DeliveryState, ...] = (*OWED, "undeliverable")
 
 
 class Table(DeclarativeBase):
@@ -279,3 +280,6 @@ class Fact(Table):
 
 Index("ix_studies_state_age", Study.state, Study.last_image_at)
 Index("ix_deliveries_due", Delivery.state, Delivery.peer, Delivery.due_at)
+
+
+IS_UNROUTABLE = Sender.is_waiting & (Study.state == "closed")  # of a sender, joined with its study

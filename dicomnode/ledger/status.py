@@ -11,7 +11,19 @@ from sqlalchemy.orm import Session
 from dicomnode.config import Config
 from dicomnode.ledger.database import Ledger
 from dicomnode.ledger.ownership import is_served
-from dicomnode.ledger.schema import OWED, Alert, Delivery, Fact, Image, PeerStatus, Pull, Result, Sender, Study
+from dicomnode.ledger.schema import (
+    IS_UNROUTABLE,
+    OWED,
+    Alert,
+    Delivery,
+    Fact,
+    Image,
+    PeerStatus,
+    Pull,
+    Result,
+    Sender,
+    Study,
+)
 
 _RECENT_DELIVERIES = 100
 _LATE_SECONDS = 900
@@ -134,7 +146,7 @@ def _oldest_work(session: Session, quiet_seconds: float) -> dict[str, float]:
 
 
 def _unroutable(session: Session) -> list[str]:
-    waiting = select(Sender.title, func.count()).join(Study).where(Sender.is_waiting, Study.state == "closed")
+    waiting = select(Sender.title, func.count()).join(Study).where(IS_UNROUTABLE)
     return [
         f"Studies from {title} cannot be routed, since no peer has that AE title: {count}. Add it, and they go out."
         for title, count in session.execute(waiting.group_by(Sender.title))

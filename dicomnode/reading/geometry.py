@@ -53,3 +53,9 @@ class Geometry:
         points = np.reshape(points_mm, (-1, 2)) / self.upright_spacing(self.stored_spacing)[::-1]
         points = np.where((self.flipped_across, self.flipped_down), size - points, points).clip(0, size)
         return np.ascontiguousarray(points[:, ::-1] if self.transposed else points)
+
+    def to_upright(self, stored_points: np.ndarray) -> np.ndarray:
+        """The way back from `to_stored`."""
+        points = stored_points * self.stored_spacing[::-1]
+        points = points[:, ::-1] if self.transposed else points
+        return np.where((self.flipped_across, self.flipped_down), self.upright_size_mm() - points, points)

@@ -12,7 +12,7 @@ from dicomnode.reading.dicom_view import DicomExam, DicomMark
 from dicomnode.reading.identity import identity_as_sent
 from dicomnode.reading.triage import FOR_PRESENTATION
 
-ALGORITHM = "dicomnode soft-tissue lesion detection"
+ALGORITHM = "dicomnode mammography CAD"
 BREAST = Code("76752008", "SCT", "Breast")
 MUSCLE_COLOUR = (90, 200, 140)
 SIDES = {"L": Code("7771000", "SCT", "Left"), "R": Code("24028007", "SCT", "Right")}

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 
 from dicomnode import MANUFACTURER
 from dicomnode.exam import statements
+from dicomnode.exam.scores import scores
 from dicomnode.findings import Outline
 from dicomnode.reading.dicom_view import DicomExam, DicomMark
 from dicomnode.results import instance
@@ -47,18 +48,22 @@ def measurement_report(exam: DicomExam, sop_uid: str) -> Dataset:
             CONTAINS,
             Code("C0034375", "UMLS", "Qualitative Evaluations"),
             sr.code(CONTAINS, sr.SUMMARY, Code(*statements.summary_code(exam, bool(marks)))),
-            *(sr.text(CONTAINS, _COMMENT, statement) for statement in statements.statements(exam)),
+            *sr.composition(CONTAINS, exam),
+            *(
+                sr.text(CONTAINS, _COMMENT, each)
+                for each in statements.statements(exam) + statements.measurements(exam)
+            ),
         ),
     )
     report = sr.document(exam, uid.ComprehensiveSRStorage, sop_uid, 9003, sr.with_template(root, "1500"))
     # Beside marks, the series description is the only text of the report that OHIF shows.
-    return instance.finish(report, exam, "CAD measurements" if exam.is_whole else "PARTIAL CAD measurements")
+    return instance.finish(report, exam, f"{'PARTIAL ' * (not exam.is_whole)}CAD measurements, {scores(exam).words}")
 
 
 def _group(mark: DicomMark) -> Dataset:
     view = mark.view
     side = instance.SIDES.get(view.header.ImageLaterality)
-    laterality = [sr.code(MODIFIER, Code("272741003", "SCT", "Laterality"), side)] if side else []
+    laterality = [sr.code(MODIFIER, sr.LATERALITY, side)] if side else []
 
     def on_image(relationship: str, name: Code, points_mm: Outline) -> Dataset:
         source = sr.image(SELECTED, view, name=_SOURCE)

@@ -102,6 +102,8 @@ def _panel(exam: DicomExam, view: DicomView) -> Image.Image:
     draw = ImageDraw.Draw(panel)
     if view.anatomy.muscle:
         draw.polygon(picture.place(view.anatomy.muscle), outline=MUSCLE_COLOUR, width=2)
+    if view.positioning:
+        draw.line(picture.place(list(view.positioning.nipple_line)), MUSCLE_COLOUR, 1)
     for mark, caption in captions.items():
         outline = picture.place(mark.finding.outline)
         for colour, width in (("black", 4), (mark.marking.colour, 2)):  # the dark edge shows on dense tissue

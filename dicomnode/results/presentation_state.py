@@ -75,13 +75,14 @@ def _displayed_area(view: DicomView) -> Dataset:
 
 
 def _notice(exam: DicomExam) -> list[str]:
-    sentences = statements.statements(exam)
-    shortened = [sentences[0][:200], "See the report for the rest.", statements.notice(exam.searches)]
-    whole, short = (
-        [line for sentence in each for line in textwrap.wrap(sentence, _CHARACTERS_ACROSS)]
-        for each in (sentences, shortened)
-    )
-    return whole if len("\r\n".join(whole)) <= _LONGEST_TEXT else short
+    """If all of it is too long, the sentences after the first give way from the end."""
+    *sentences, notice = statements.statements(exam)
+    shortened = ([*sentences[:kept], "See the report for the rest."] for kept in range(len(sentences) - 1, 0, -1))
+    for kept in (sentences, *shortened, [sentences[0][:200], "See the report for the rest."]):
+        lines = [line for sentence in (*kept, notice) for line in textwrap.wrap(sentence, _CHARACTERS_ACROSS)]
+        if len("\r\n".join(lines)) <= _LONGEST_TEXT:
+            break
+    return lines
 
 
 def _annotation(exam: DicomExam, view: DicomView) -> Dataset:

@@ -11,6 +11,7 @@ from pydicom.sr.coding import Code
 from pydicom.valuerep import format_number_as_ds
 
 from dicomnode.analyses import analysis
+from dicomnode.analyses.density import COMPOSITIONS
 from dicomnode.reading.dicom_view import DicomExam, DicomMark, DicomView
 from dicomnode.results import instance
 from dicomnode.results.instance import dataset
@@ -18,6 +19,8 @@ from dicomnode.results.instance import dataset
 CONTAINS, MODIFIER, CONTEXT, PROPERTIES = "CONTAINS", "HAS CONCEPT MOD", "HAS OBS CONTEXT", "HAS PROPERTIES"
 ACQUISITION, INFERRED, SELECTED = "HAS ACQ CONTEXT", "INFERRED FROM", "SELECTED FROM"
 MILLIMETRE = Code(*analysis.MILLIMETRE)
+COMPOSITION = Code("129715009", "SCT", "Breast composition")
+LATERALITY = Code("272741003", "SCT", "Laterality")
 SUMMARY = Code("111017", "DCM", "CAD Processing and Findings Summary")
 
 
@@ -86,6 +89,10 @@ def tracking(identifier: str, unique: uid.UID) -> tuple[Dataset, Dataset]:
 def certainty(relationship: str, mark: DicomMark) -> Dataset:
     percent = round(100 * mark.finding.certainty, 1)
     return number(relationship, dcm("111012", "Certainty of Finding"), percent, Code("%", "UCUM", "Percent"))
+
+
+def composition(relationship: str, exam: DicomExam) -> list[Dataset]:
+    return [code(relationship, COMPOSITION, Code(*COMPOSITIONS[exam.density]))] if exam.density else []
 
 
 def with_template(root: Dataset, identifier: str) -> Dataset:

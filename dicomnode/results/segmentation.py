@@ -11,7 +11,7 @@ from pydicom.valuerep import format_number_as_ds
 
 from dicomnode.exam import statements
 from dicomnode.findings import Outline
-from dicomnode.imaging.outlines import fill
+from dicomnode.imaging.outlines import circle, fill
 from dicomnode.reading.dicom_view import DicomExam, DicomView
 from dicomnode.results import instance
 from dicomnode.results.instance import dataset
@@ -31,7 +31,7 @@ class _Segment(NamedTuple):
     category: Code
     kind: Code
     colour: tuple[int, int, int]
-    outline: Outline
+    regions: list[Outline]
     description: str | None = None
 
 
@@ -57,7 +57,9 @@ def segmentation(exam: DicomExam, sop_uid: str) -> Dataset:
         **instance.identifiers(sop_uid, 9001),
         **instance.equipment(exam),
     )
-    set_frames(result, [view.geometry.to_stored(each.outline) for each in segments], view.geometry.stored_shape)
+    set_frames(
+        result, [list(map(view.geometry.to_stored, each.regions)) for each in segments], view.geometry.stored_shape
+    )
     _set_functional_groups(result, view)
     result.PatientOrientation = view.header.PatientOrientation
     result.SegmentsOverlap = "UNDEFINED" if len(segments) > 1 else "NO"
@@ -68,10 +70,13 @@ def segmentation(exam: DicomExam, sop_uid: str) -> Dataset:
 def _segments(exam: DicomExam, view: DicomView) -> Iterator[_Segment]:
     """Viewers fill every segment, so the breast is none: it would cover all the tissue."""
     if view.anatomy.muscle:
-        yield _Segment("Pectoral muscle", _ANATOMY, _MUSCLE, instance.MUSCLE_COLOUR, view.anatomy.muscle)
+        yield _Segment("Pectoral muscle", _ANATOMY, _MUSCLE, instance.MUSCLE_COLOUR, [view.anatomy.muscle])
     for mark in exam.marks(view):
         kind, description = mark.marking.in_segmentations, f"Certainty {mark.percent}, {mark.finding.long_axis_mm} mm"
-        yield _Segment(mark.label, _ABNORMAL, Code(*kind), mark.marking.colour, mark.finding.outline, description)
+        if specks := mark.finding.specks:
+            description += f", {len(specks)} specks"
+        regions = [(circle(radius) + (x, y)).tolist() for x, y, radius in specks] or [mark.finding.outline]
+        yield _Segment(mark.label, _ABNORMAL, Code(*kind), mark.marking.colour, regions, description)
 
 
 def _empty_segment(exam: DicomExam, view: DicomView) -> _Segment:
@@ -104,19 +109,19 @@ def _set_functional_groups(result: Dataset, view: DicomView) -> None:
     shared.PlaneOrientationSequence = [dataset(ImageOrientationPatient=orientation)]
 
 
-def set_frames(result: Dataset, polygons: list[np.ndarray], shape: tuple[int, int]) -> None:
-    """One bit a pixel, unless a frame would then begin inside a byte, which OHIF misreads."""
+def set_frames(result: Dataset, frames: list[list[np.ndarray]], shape: tuple[int, int]) -> None:
+    """Each frame is its polygons. One bit a pixel, unless one would then begin inside a byte, which OHIF misreads."""
     result.Rows, result.Columns = rows, columns = shape
-    bits = 8 if len(polygons) > 1 and rows * columns % 8 else 1
-    data = np.zeros(-(-len(polygons) * rows * columns * bits // 16) * 2, np.uint8)
-    for frame, polygon in enumerate(polygons):
-        if len(polygon):
+    bits = 8 if len(frames) > 1 and rows * columns % 8 else 1
+    data = np.zeros(-(-len(frames) * rows * columns * bits // 16) * 2, np.uint8)
+    for frame, polygons in enumerate(frames):
+        for polygon in polygons:
             # Only rows that the polygon reaches are drawn, from a row that begins on a byte.
             top, bottom = int(polygon[:, 1].min()) // 8 * 8, min(int(polygon[:, 1].max()) + 1, rows)
             band = fill(polygon - (0, top), (bottom - top, columns)).ravel()
             band = np.packbits(band, bitorder="little") if bits == 1 else band
             start = (frame * rows + top) * columns * bits // 8
-            data[start : start + len(band)] = band
+            data[start : start + len(band)] |= band
     result.PixelData = data.tobytes()
     result.BitsAllocated, result.BitsStored, result.HighBit = bits, bits, bits - 1
     if bits == 8:

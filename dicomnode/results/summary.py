@@ -5,7 +5,9 @@ from typing import Any
 from pydicom import uid
 
 from dicomnode import __version__
-from dicomnode.exam import statements
+from dicomnode.analyses import catalogue
+from dicomnode.exam import quality, statements
+from dicomnode.exam.scores import scores
 from dicomnode.findings import Outline
 from dicomnode.reading.dicom_view import DicomExam, DicomMark, DicomView
 from dicomnode.results import instance
@@ -13,6 +15,7 @@ from dicomnode.results import instance
 
 def summary(exam: DicomExam) -> dict[str, Any]:
     """Points are [column, row] in the stored image, from the top-left corner of its first pixel."""
+    found = scores(exam)
     return {
         "study_uid": str(exam.views[0].header.StudyInstanceUID),
         "version": __version__,
@@ -20,6 +23,10 @@ def summary(exam: DicomExam) -> dict[str, Any]:
         "operating_point": exam.operating_point,
         "all_views_analysed": exam.is_searched_whole,
         "missing_views": exam.missing_views,
+        "exam_score": found.exam,
+        "breast_scores": found.breasts,
+        "score_is_partial": found.is_partial,
+        "density": exam.density,
         "statements": statements.statements(exam),
         "images": [_image(exam, view) for view in exam.views],
         "rejected_images": [_identity(view) | {"reason": view.rejection} for view in exam.rejected],
@@ -33,7 +40,7 @@ def _identity(view: DicomView) -> dict[str, Any]:
 def _image(exam: DicomExam, view: DicomView) -> dict[str, Any]:
     reasons = list(dict.fromkeys(filter(None, (statements.why_not_searched(view, each) for each in exam.searches))))
     image = _identity(view) | {"analysed": not reasons} | ({"reason": "; ".join(reasons)} if reasons else {})
-    for search in exam.searches:
+    for search in (each for each in catalogue.ANALYSES if each.marking):
         assert search.marking
         marks = [_mark(mark) for mark in exam.marks(view) if mark.analysis is search]
         image[search.marking.key] = marks if view.was_searched_by(search.name) else None
@@ -43,10 +50,24 @@ def _image(exam: DicomExam, view: DicomView) -> dict[str, Any]:
         "pixel_spacing_mm": list(view.geometry.stored_spacing),
         "muscle": view.anatomy.muscle and _pixels(view, view.anatomy.muscle),
         "breast": _pixels(view, view.anatomy.breast),
+        "nipple": view.anatomy.nipple and _pixels(view, [view.anatomy.nipple])[0],
+        "positioning": _positioning(exam, view),
+    }
+
+
+def _positioning(exam: DicomExam, view: DicomView) -> dict[str, Any] | None:
+    if not view.positioning:
+        return None
+    return view.positioning.model_dump() | {
+        "nipple_line": _pixels(view, list(view.positioning.nipple_line)),
+        "nipple_line_shortfall_mm": (shortfall := quality.shortfall_mm(exam, view)),
+        "nipple_line_within_10_mm": quality.is_within_tolerance(shortfall),
+        "faults": quality.faults(exam, view),
     }
 
 
 def _mark(mark: DicomMark) -> dict[str, Any]:
+    specks = [(speck.x, speck.y) for speck in mark.finding.specks]
     return {
         "id": str(uid.generate_uid(entropy_srcs=[mark.identity, "finding"])),
         "label": mark.label,
@@ -57,6 +78,7 @@ def _mark(mark: DicomMark) -> dict[str, Any]:
         "tracking_uid": str(instance.tracking_uid(mark.lesion)),
         "centre": _pixels(mark.view, [mark.finding.centre])[0],
         "outline": _pixels(mark.view, mark.finding.outline),
+        **({"specks": _pixels(mark.view, specks)} if specks else {}),
     }
 
 

@@ -12,7 +12,7 @@ from dicomnode.kinds import SOP_CLASSES
 from dicomnode.ledger import transitions
 from dicomnode.ledger.database import Ledger, discard, new_file_name, peer_status, record
 from dicomnode.ledger.digests import seal_of
-from dicomnode.ledger.schema import OWED, Delivery, Image, Result, Sender, Study
+from dicomnode.ledger.schema import IS_UNROUTABLE, OWED, UNSENT, Delivery, Image, Result, Sender, Study
 from dicomnode.network.commitment import CommitmentReport
 from dicomnode.network.sending import Answer
 from dicomnode.service.chores import carrying_on
@@ -120,8 +120,8 @@ def resume(ledger: Ledger, node: NodeSettings) -> None:
 
 def follow_peers(ledger: Ledger, config: Config) -> None:
     """After a start or a change of peers: unfinished studies go by the new settings, and all is tried at once."""
-    unsent = select(Result.study_id).join(Delivery).where(Delivery.state.in_((*OWED, "undeliverable")))
-    unrouted = select(Sender.study_id).join(Study).where(Sender.is_waiting, Study.state == "closed")
+    unsent = select(Result.study_id).join(Delivery).where(Delivery.state.in_(UNSENT))
+    unrouted = select(Sender.study_id).join(Study).where(IS_UNROUTABLE)
     with ledger.write() as session:
         session.execute(update(Delivery).filter_by(state="waiting").values(due_at=0.0))
         study_ids = session.scalars(unsent.union(unrouted, select(Study.id).filter_by(state="closing"))).all()
@@ -135,7 +135,7 @@ def _follow_settings(session: Session, ledger: Ledger, config: Config, study: St
     """What is excluded gives way to whatever the new settings ask for in its place."""
     for result in study.current_results:
         for delivery in result.deliveries:
-            if delivery.state in (*OWED, "undeliverable") and is_excluded(delivery, config):
+            if delivery.state in UNSENT and is_excluded(delivery, config):
                 transitions.cancel(delivery)
                 record(session, study, "node", "cancelled", f"{result.kind}: {delivery.peer} no longer takes it")
                 serve_again(study)

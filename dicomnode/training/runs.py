@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -14,22 +13,37 @@ from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.predictor import Predictor
 from dicomnode.inference.settings import ModelSettings
 from dicomnode.inference.torch_engine import TorchEngine, load_network
-from dicomnode.inference.unet import UNet
+from dicomnode.inference.unet import Network, UNet, new_network
+from dicomnode.training.calcifications.task import CalcificationTask
+from dicomnode.training.calibration import calibrated
 from dicomnode.training.data.cases import Case
-from dicomnode.training.data.examples import as_served, fit_band_references, prepare
+from dicomnode.training.data.examples import fit_band_references
+from dicomnode.training.density.task import DensityTask
 from dicomnode.training.fitting.pretrained import load_imagenet_weights
-from dicomnode.training.fitting.recipes import Augmentation, Recipe
-from dicomnode.training.fitting.trainer import Trainer, TrainingTask
-from dicomnode.training.lesion.calibration import calibrated
+from dicomnode.training.fitting.recipes import Augmentation, Recipe, Task
+from dicomnode.training.fitting.task import TrainingTask
+from dicomnode.training.fitting.trainer import Trainer
 from dicomnode.training.lesion.second_look_task import SecondLookTask
 from dicomnode.training.lesion.task import LesionTask
-from dicomnode.training.outline.task import OutlineTask, places_in
+from dicomnode.training.nipple.task import NippleTask
+from dicomnode.training.outline.task import OutlineTask
 from dicomnode.training.pectoral.cross_validation import cross_validate
 from dicomnode.training.pectoral.task import PectoralTask
+from dicomnode.training.searches import CLUSTERS, MASSES
+from dicomnode.training.suspicion.task import SuspicionTask
 from dicomnode.training.workspace import Workspace
 
 _INITIAL_LOGIT = -4.0  # most pixels are background
-_TASKS = {"lesion": LesionTask, "second-look": SecondLookTask, "outline": OutlineTask, "pectoral": PectoralTask}
+_TASKS: dict[Task, type[TrainingTask]] = {
+    "lesion": LesionTask,
+    "second-look": SecondLookTask,
+    "outline": OutlineTask,
+    "suspicion": SuspicionTask,
+    "calcifications": CalcificationTask,
+    "pectoral": PectoralTask,
+    "nipple": NippleTask,
+    "density": DensityTask,
+}
 
 
 def train(
@@ -41,7 +55,8 @@ def train(
     seed: int = 0,
 ) -> None:
     """Fit on `train`, and choose the epoch and thresholds on `val`. With models to start from, fine-tune those."""
-    if recipe.task == "lesion" and not any(case.split == "val" and case.finding != "unsure" for case in cases):
+    search = next((each for each in (MASSES, CLUSTERS) if each.model == recipe.task), None)
+    if search and not any(case.split == "val" for case in search.sure(cases)):
         raise UserError('the thresholds are set on rows whose split is "val", and the table has none')
     for source in set(recipe.tight_sources) - {case.source for case in cases}:
         raise UserError(f'the table has no row of source "{source}"')
@@ -60,7 +75,7 @@ def train(
     if recipe.second_look and first.settings.scoring.second_look_share:
         print("The second network, which judges the first one's candidates:")
         fit(replace(recipe.second_look, preprocessing=first.settings.preprocessing), cases, draft)
-    workspace.publish(calibrated(cases, draft, device) if recipe.task == "lesion" else [first])
+    workspace.publish(calibrated(search, cases, draft, device) if search else [first])
 
 
 def _fit(
@@ -90,7 +105,7 @@ def _fit(
         first = ModelFiles.read(out, "lesion")
         make_task = partial(make_task, first=Predictor(TorchEngine(load_network(first), device), first.settings))
     train_examples, val_examples = (
-        _examples([case for case in cases if case.split == split and _is_usable(case, recipe)], recipe)
+        _TASKS[recipe.task].examples([case for case in cases if case.split == split], recipe)
         for split in ("train", "val")
     )
     val_task = None
@@ -101,24 +116,9 @@ def _fit(
     Trainer(make_task(recipe, train_examples, val_examples), network, settings, device, out, seed).run(val_task)
 
 
-def _examples(cases: list[Case], recipe: Recipe) -> list[Any]:
-    if recipe.task == "outline":
-        return places_in(as_served(cases, recipe.preprocessing), recipe)
-    return prepare(cases, recipe.preprocessing, recipe.malignant_only)
-
-
-def _is_usable(case: Case, recipe: Recipe) -> bool:
-    if recipe.task == "pectoral":
-        return bool(case.pectoral_mask) or (recipe.self_training and case.split == "train" and case.view == "MLO")
-    if recipe.task == "outline":
-        is_outlined = case.finding == "lesion" and case.lesion_label == "outline"
-        return is_outlined or (case.finding == "none" and case.split == "train" and recipe.is_tight(case.source))
-    return case.teaches_lesions if case.split == "train" else case.finding != "unsure"
-
-
 def _new_settings(recipe: Recipe, cases: list[Case]) -> ModelSettings:
     references = recipe.preprocessing.band_references
-    if not references and recipe.task != "outline":  # whose close-ups are levelled one by one
+    if not references and recipe.normalises_bands:
         references = fit_band_references(cases, recipe.preprocessing.spacing_mm)
     return ModelSettings(
         task=recipe.task,
@@ -131,11 +131,11 @@ def _new_settings(recipe: Recipe, cases: list[Case]) -> ModelSettings:
     )
 
 
-def _new_network(settings: ModelSettings) -> UNet:
-    network = UNet(settings.architecture)
-    if settings.architecture.encoder != "plain":
-        load_imagenet_weights(network.encoder, settings.architecture.encoder)
-    if settings.architecture.encoder == "efficientnet":
-        assert network.head.bias is not None
-        torch.nn.init.constant_(network.head.bias, _INITIAL_LOGIT)
+def _new_network(settings: ModelSettings) -> Network:
+    network, encoder = new_network(settings.architecture), settings.architecture.encoder
+    if isinstance(network, UNet) and encoder != "plain":
+        load_imagenet_weights(network.encoder, encoder)
+    for head in (layer for name, layer in network.named_children() if name in ("head", "specks")):
+        if encoder in ("efficientnet", "specks"):
+            torch.nn.init.constant_(head.get_parameter("bias"), _INITIAL_LOGIT)
     return network

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from starlette.background import BackgroundTask
 
 from dicomnode.errors import UserError
+from dicomnode.exam.scores import scores
 from dicomnode.exam.views import view_name
 from dicomnode.ledger import queries
 from dicomnode.ledger.database import record
@@ -124,6 +125,7 @@ def download(node: Node, study_id: int, actor: str) -> Response:
 
 
 def _overview(study: Study, exam: DicomExam) -> dict[str, Any]:
+    found = scores(exam)
     return {
         "id": study.id,
         "study_uid": study.study_uid,
@@ -139,6 +141,9 @@ def _overview(study: Study, exam: DicomExam) -> dict[str, Any]:
         "views_analysed": len(exam.analysed),
         "missing_views": exam.missing_views,
         "marks": len(exam.marks()) if exam.analysed else None,
+        "exam_score": found.exam,
+        "score_is_partial": found.is_partial,
+        "density": exam.density,
     }
 
 

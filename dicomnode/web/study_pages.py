@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from dicomnode.errors import NotAnalysable
+from dicomnode.exam.quality import faults
 from dicomnode.exam.statements import gaps, remarks
 from dicomnode.ledger import queries
 from dicomnode.ledger.schema import Image
@@ -34,9 +35,8 @@ def study_page(request: Request, node: TheNode, user: User, study_id: RowId) -> 
     study, exam = studies.details(node, study_id, user)
     pictures = {view: Picture(view) for view in exam.analysed}
     rows = hanging_rows(exam.views)
-    return page(
-        request, "study", study=study, exam=exam, rows=rows, pictures=pictures, gaps=gaps(exam), remarks=remarks(exam)
-    )
+    words = {"gaps": gaps(exam), "remarks": remarks(exam), "faults": faults}
+    return page(request, "study", study=study, exam=exam, rows=rows, pictures=pictures, **words)
 
 
 @router.get("/images/{image_id}.jpg")

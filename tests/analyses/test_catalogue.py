@@ -32,8 +32,8 @@ class MarksEveryCc(Analysis):
 @pytest.fixture(scope="module")
 def exam(exam_of):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(catalogue, "ANALYSES", (*catalogue.ANALYSES, MarksEveryCc()))
-        return exam_of(images.study())
+        patch.setattr(catalogue, "ANALYSES", (*catalogue.ANALYSES[:2], MarksEveryCc()))
+        yield exam_of(images.study())
 
 
 def test_its_marks_are_numbered_with_the_others_in_every_result(exam):

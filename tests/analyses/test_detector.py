@@ -78,5 +78,5 @@ def test_a_model_folder_of_release_0_1_runs_without_the_later_keys_and_files(tmp
     assert outcomes["masses"].grading.pairing_weight == 0
 
 
-def test_the_shipped_weights_fit_in_40_mb():
-    assert sum(path.stat().st_size for path in SHIPPED_MODELS.glob("*.safetensors")) < 40e6
+def test_the_shipped_weights_fit_in_60_mb():
+    assert sum(path.stat().st_size for path in SHIPPED_MODELS.glob("*.safetensors")) < 60e6

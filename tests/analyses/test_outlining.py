@@ -30,7 +30,7 @@ def test_a_loose_outline_is_drawn_tight_and_in_place(pixels, seed):
     spotted = np.where(np.hypot(columns - x, rows - y) < radius, np.float32(1.5), pixels)
     if seed % 2:
         spotted, x = spotted[:, ::-1].copy(), pixels.shape[1] * spacing[1] - x
-    fine = DecodedImage(spotted, tuple(spacing), False).refined(0.4, 0.2)
+    fine = DecodedImage(spotted, tuple(spacing), False).refined(0.2)
     faint = disc(x + 30, y, 0.01)
     drawn, untouched = outline_finely([disc(x + 1, y - 1, 0.8, 1.4 * radius), faint], fine, SeesBrightness())
     assert drawn.centre == pytest.approx((x, y), abs=0.12)
@@ -41,6 +41,6 @@ def test_a_loose_outline_is_drawn_tight_and_in_place(pixels, seed):
 def test_the_fine_breast_holds_nothing_from_beside_it(pixels):
     labelled = pixels.copy()
     labelled[60:90, 480:560] = 1
-    plain, other = (DecodedImage(each, (0.2, 0.2), False).refined(0.4, 0.2) for each in (pixels, labelled))
+    plain, other = (DecodedImage(each, (0.2, 0.2), False).refined(0.2) for each in (pixels, labelled))
     assert other.spacing == (0.2, 0.2)
     assert np.array_equal(plain.pixels, other.pixels)

@@ -1,4 +1,4 @@
-from dicomnode.analyses.masses.scoring import score
+from dicomnode.analyses.scoring import score
 from dicomnode.inference.settings import Scoring
 from tests.harness.views import THRESHOLDS, candidate
 

@@ -17,6 +17,7 @@ from dicomnode.results.instance import dataset
 SHARED = Path(__file__).parents[3] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="there is no ../shared with real images")
 SMALL = (599, 451)  # about 0.4 mm, and no multiple of 8 pixels
+FINE = (1716, 1287)  # 0.14 mm, which shows calcifications
 R_CC, L_CC, R_MLO, L_MLO = range(4)
 
 
@@ -35,9 +36,9 @@ def study(shape=SMALL, **attributes):
     return images
 
 
-def normal_study(**attributes):
+def normal_study(shape=SMALL, **attributes):
     """The right breast's views, and their mirror images as the left."""
-    views = study(**attributes)
+    views = study(shape, **attributes)
     for left, right in ((L_CC, R_CC), (L_MLO, R_MLO)):
         views[left] = with_pixels(views[left], pixels(views[right])[:, ::-1])
     return views

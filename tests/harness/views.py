@@ -1,7 +1,7 @@
 """Views with made-up findings, for the exam's rules."""
 
 from dicomnode.analyses.anatomy.analysis import Anatomy
-from dicomnode.analyses.masses.scoring import score
+from dicomnode.analyses.scoring import score
 from dicomnode.exam.assembly import assemble
 from dicomnode.exam.views import View
 from dicomnode.findings import Finding

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pydicom import uid
 
-from dicomnode.imaging.outlines import fill
+from dicomnode.imaging.outlines import circle, fill
 from dicomnode.results.build import build
 from dicomnode.results.parts import parts
 from tests.harness import classes, exams, images, judges, ohif
@@ -85,12 +85,16 @@ def misplaced(viewer, view, shown, outlines):
 
 
 def shows_segments(viewer, stored, view):
-    """Marks are amber, the muscle is green, and all else is grey."""
-    pixels, marks = viewer.pixels(), [mark.finding.outline for mark in stored.exam.marks(view)]
+    """Masses are amber, specks are blue, the muscle is green, and all else is grey."""
+    pixels, own = viewer.pixels(), stored.exam.marks(view)
+    marks = [mark.finding.outline for mark in own if not mark.finding.specks]
+    specks = [circle(2 * radius) + np.array([x, y]) for mark in own for x, y, radius in mark.finding.specks]
+    muscle = [view.anatomy.muscle] if view.anatomy.muscle else []
     blue, _, red = np.moveaxis(pixels.astype(int), 2, 0)
     return (
         viewer.image_uid() == view.uid
-        and not misplaced(viewer, view, np.ptp(pixels, axis=2) > 12, filter(None, [*marks, view.anatomy.muscle]))
+        and not misplaced(viewer, view, np.ptp(pixels, axis=2) > 12, [*marks, *specks, *muscle])
+        and (blue - red > 12).sum() >= len(specks) / 2
         and not misplaced(viewer, view, red - blue > 12, marks)
     )
 
@@ -110,7 +114,7 @@ def assert_shows_marks(viewer, stored, view):
     """Each has its label, and a line that spans it."""
     viewer.show(stored.images[view.uid])
     marks = stored.exam.marks(view)
-    expected = sorted(f"Candidate {mark.caption}" for mark in marks)
+    expected = sorted(f"{mark.marking.label} {mark.caption}" for mark in marks)
     wait_for(lambda: sorted(text for text, _ in viewer.annotations()["labels"]) == expected)
     viewer.keep(f"ohif-{stored.name}-report-{view.name}")
     drawn = viewer.annotations()

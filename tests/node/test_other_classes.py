@@ -48,7 +48,7 @@ def test_large_mammograms_of_other_classes_are_analysed(node, pacs):
 
 
 def test_tomosynthesis_is_named_until_2d_images_come_and_takes_none_of_their_room(node, pacs):
-    study, files = images.normal_study(), set(node.ledger.files.iterdir())
+    study, files = images.normal_study(images.FINE), set(node.ledger.files.iterdir())
     volumes = [*map(classes.tomosynthesis, study), *map(classes.projection, study * 2)]
     assert node.send(volumes) == [0] * 12
     report = last_report(node, pacs, study[0])

@@ -55,7 +55,7 @@ def test_text_in_pictures_is_whole_and_apart(crowded, exam_of, monkeypatch, name
 
     def recording(draw, at, text, fill, font, **options):
         box = draw.textbbox(at, text, font, options.get("anchor"), stroke_width=options.get("stroke_width", 0))
-        written.setdefault(draw.im, []).append((text, box))
+        written.setdefault(id(draw.im), (draw.im, []))[1].append((text, box))
         write(draw, at, text, fill, font, **options)
 
     monkeypatch.setattr(ImageDraw.ImageDraw, "text", recording)
@@ -63,8 +63,8 @@ def test_text_in_pictures_is_whole_and_apart(crowded, exam_of, monkeypatch, name
     if name == "too many marks":
         exam = exams.with_findings(exam_of([images.study()[L_MLO]]), {"L MLO": [exams.disc(50, 100, 0.5)] * 90})
     pictures.hanging(exam) if name == "capture" else [pictures.overlay(exam, view) for view in exam.views]
-    assert {mark.caption for mark in exam.marks()} <= {text for each in written.values() for text, _ in each}
-    for picture, texts in written.items():
+    assert {mark.caption for mark in exam.marks()} <= {text for _, each in written.values() for text, _ in each}
+    for picture, texts in written.values():
         judges.assert_apart_and_inside([box for _, box in texts], picture.size)
 
 

@@ -43,7 +43,7 @@ def exams(exam_of):
     }
     return {
         "marked": exam_of([lookup_table(study[0]), *study[1:]]),
-        "clean": exam_of(images.normal_study(), "specific"),
+        "clean": exam_of(images.normal_study(images.FINE), "specific"),
         "partial": exam_of([study[R_CC], implant], "specific"),
         "none": exam_of([implant]),
         "anonymous": exam_of([changed(study[L_MLO], **anonymous)]),
@@ -69,7 +69,7 @@ def test_a_partly_analysed_exam_never_reads_as_clean(exams, kind, name, code):
     assert judges.summary_code(report) == code
     assert ("NOT ANALYSED: L CC (implant in the view)" in text) == (name in ("partial", "none"))
     assert "research use" in text
-    assert "Calcifications were not searched for" in text
+    assert ("Calcifications were not searched for" in text) == (name in ("marked", "partial"))
 
 
 def test_a_clean_cad_report_has_no_findings_at_all(exams):
@@ -151,7 +151,7 @@ def test_frames_hold_exactly_their_polygons_and_begin_on_a_byte(exams, shape, co
     polygons = [
         np.random.default_rng(seed).uniform(-0.2, 1.2, (4, 2)).clip(0, 1) * shape[::-1] for seed in range(count)
     ]
-    set_frames(seg, polygons, shape)
+    set_frames(seg, [[each] for each in polygons], shape)
     assert seg.SegmentationType == kind
     assert np.array_equal(seg.pixel_array.reshape(-1, *shape), [fill(polygon, shape) for polygon in polygons])
 

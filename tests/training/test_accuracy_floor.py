@@ -5,10 +5,11 @@ import pytest
 
 from dicomnode.findings import DEFAULT_POINT
 from dicomnode.training.data.cases import read_cases
-from dicomnode.training.data.labelled_image import images
-from dicomnode.training.metrics.detections import by_exam, collect
+from dicomnode.training.metrics.detections import by_exam
 from dicomnode.training.metrics.froc import Froc
+from dicomnode.training.nipple import evaluation as of_nipples
 from dicomnode.training.pectoral.evaluation import measure, muscle_finder
+from dicomnode.training.searches import CLUSTERS, MASSES
 from tests.harness.images import SHARED, needs_shared
 
 pytestmark = needs_shared
@@ -21,8 +22,7 @@ def cases():
 
 
 def test_the_default_point_finds_and_outlines_the_masses_and_spares_half_of_normal_exams(detector, cases):
-    sure = [case for case in cases if case.finding != "unsure"]
-    detections = collect(detector.detect, images(sure, detector.models.coarsest_input_mm, ""))
+    detections = MASSES.detections(detector, cases)
     threshold = detector.models.settings["lesion"].scoring.thresholds[DEFAULT_POINT]
     assert Froc(detections).sensitivity_above(threshold) >= 0.9
     normal_exams = [exam for exam in by_exam(detections).values() if exam[0].case.is_of_normal_exam]
@@ -34,3 +34,12 @@ def test_the_default_point_finds_and_outlines_the_masses_and_spares_half_of_norm
 def test_the_muscle_is_outlined(detector, cases):
     agreements = measure(muscle_finder(detector), cases, detector.models.coarsest_input_mm)
     assert np.mean([each.measures["Dice"] for each in agreements]) >= 0.96
+
+
+def test_clusters_are_found_with_few_false_marks(detector, cases):
+    assert Froc(CLUSTERS.detections(detector, cases)).sensitivity(0.1) >= 5 / 6
+
+
+def test_the_nipple_is_found(detector, cases, tmp_path):
+    [by_network, _] = of_nipples.evaluate(detector, cases, tmp_path)["The nipple's error in mm"]
+    assert by_network["median"].value <= 3

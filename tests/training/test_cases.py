@@ -1,4 +1,5 @@
 import re
+from itertools import product
 
 import cv2
 import numpy as np
@@ -6,9 +7,10 @@ import pytest
 from pydicom import uid
 
 from dicomnode.errors import UserError
+from dicomnode.reading.geometry import Geometry
 from dicomnode.reading.mammogram import read_mammogram
 from dicomnode.results.build import build
-from dicomnode.training.data.cases import read_cases
+from dicomnode.training.data.cases import Case, read_cases
 from dicomnode.training.data.examples import as_served
 from dicomnode.training.data.labelled_image import load
 from tests.harness import images
@@ -73,6 +75,21 @@ def test_training_and_evaluation_see_the_pixels_that_a_node_sees(detector, tmp_p
     [loaded] = as_served(read_cases(tmp_path / "table.csv"), detector.models.settings["lesion"].preprocessing)
     assert np.array_equal(loaded.pixels, read_mammogram(path, detector.models.coarsest_input_mm).pixels)
     assert loaded.mask_spacing == pytest.approx((0.1, 0.1))
+
+
+def test_the_further_columns_are_checked_only_by_the_commands_that_use_them(fine_table):
+    cases = read_cases(rewritten(fine_table, lambda text: text.replace("none,b,1", "some,dense,1")))
+    assert (cases[0].density_level, cases[0].assessment) == (2, 4)
+    with pytest.raises(UserError, match='row 3, density "dense": it must be one of a, b'):
+        _ = cases[1].density_level
+    with pytest.raises(UserError, match='row 3, calcifications "some"'):
+        Case.for_clusters(cases)
+
+
+@pytest.mark.parametrize("turns", list(product([False, True], repeat=3)))
+def test_points_of_a_table_come_upright_as_its_image_does(turns):
+    geometry, points = Geometry((300, 200), (0.1, 0.2), *turns), np.array([[5.0, 7.0], [20.0, 11.0]])
+    assert geometry.to_upright(geometry.to_stored(points)) == pytest.approx(points)
 
 
 def test_a_rotated_dicom_image_with_a_seg_gives_upright_labels(exam_of, tmp_path):

@@ -3,17 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dicomnode.analyses.masses.scoring import score
+from dicomnode.analyses.scoring import score
 from dicomnode.inference.settings import Scoring
+from dicomnode.training.calibration import as_reported, fit_certainty, set_thresholds
 from dicomnode.training.data.cases import Case
 from dicomnode.training.data.labelled_image import Lesion
-from dicomnode.training.lesion.calibration import as_reported, fit_certainty, set_thresholds
 from dicomnode.training.metrics.detections import outline_fit, with_other_views
 from dicomnode.training.metrics.estimates import bootstrap, mean
 from dicomnode.training.metrics.froc import Detection, Froc, pooled_sensitivity
 from dicomnode.training.metrics.operating_points import sparing_threshold
 from dicomnode.training.metrics.reliability import reliability
 from dicomnode.training.pectoral.evaluation import compare
+from dicomnode.training.searches import MASSES
 from tests.harness.exams import disc
 from tests.harness.views import PAIRING, candidate, view
 
@@ -73,7 +74,7 @@ def test_calibration_recovers_the_odds_and_meets_the_rates(seed):
     detections = [
         detection(peak, [0] * int(rng.random() < peak**2 / (peak**2 + (1 - peak) ** 2)), [(0, peak)]) for peak in peaks
     ]
-    scoring = set_thresholds(detections, fit_certainty(detections, Scoring()))
+    scoring = set_thresholds(MASSES, detections, fit_certainty(detections, Scoring()))
     assert (scoring.slope, scoring.offset) == pytest.approx((2, 0), abs=0.2)
     normals = [score(each.candidates, scoring).findings[0] for each in detections if not each.lesions]
     is_marked = [mark.certainty > scoring.thresholds["specific"] for mark in normals]

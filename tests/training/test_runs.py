@@ -12,11 +12,11 @@ from dicomnode.inference.encoders import LocalExcitation
 from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.settings import Architecture, Scoring
 from dicomnode.training import runs
+from dicomnode.training.calibration import calibrate_models
 from dicomnode.training.data.cases import read_cases
 from dicomnode.training.fitting.recipes import RECIPES
 from dicomnode.training.fitting.trainer import Trainer, learning_rate_factor
 from dicomnode.training.lesion import evaluation as lesion_evaluation
-from dicomnode.training.lesion.calibration import calibrate_model
 from dicomnode.training.pectoral import evaluation as pectoral_evaluation
 from dicomnode.training.pectoral.cross_validation import split_by_patient
 from tests.analyses.test_detector import needs_cuda
@@ -102,7 +102,7 @@ def test_a_model_without_thresholds_is_refused_until_it_is_calibrated(table, tmp
     replace(files, settings=files.settings.model_copy(update={"scoring": Scoring()})).write(tmp_path)
     with pytest.raises(UserError, match="has no thresholds"):
         Detector(tmp_path)
-    calibrate_model(read_cases(table), None, tmp_path, "cpu")
+    calibrate_models(read_cases(table), None, tmp_path, "cpu")
     assert Detector(tmp_path).models.settings["lesion"].scoring.thresholds
 
 
@@ -127,6 +127,29 @@ def test_a_site_fine_tunes_the_outlines_alone(table, tmp_path):
     assert dicomnode("train", "outline", *options).returncode == 0
     assert Detector(tmp_path).models.version != Detector().models.version
     assert history(tmp_path, "outline")[-1]["val Dice"] > 0.85
+
+
+@pytest.mark.parametrize("network", ["suspicion", "calcifications", "nipple", "density"])
+def test_each_further_network_is_fine_tuned_and_evaluated(fine_table, tmp_path, network):
+    options = (network, "--data", fine_table, "--out", tmp_path)
+    assert dicomnode("train", *options, "--fine-tune", "--epochs", 1).returncode == 0
+    assert ModelFiles.read(tmp_path, network).weights != ModelFiles.read(None, network).weights
+    done = dicomnode("evaluate", *options, "--models", tmp_path, "--json")
+    first_table = next(rows for rows in json.loads(done.stdout).values() if isinstance(rows, list))
+    row = {name: cell["value"] if isinstance(cell, dict) else cell for name, cell in first_table[0].items()}
+    expected = {
+        "suspicion": {"masses": 1, "positive": 1},
+        "calcifications": {"clusters": 1, "0.1": 1},
+        "nipple": {"images": 2, "median": pytest.approx(0, abs=4)},
+        "density": {"exams": 2},
+    }[network]
+    assert {name: row[name] for name in expected} == expected
+
+
+def test_calibrate_sets_the_thresholds_of_both_searches_on_fine_images(fine_table, table, tmp_path):
+    assert list(calibrate_models(read_cases(table), None, tmp_path, "cpu")) == ["lesion"]
+    scorings = calibrate_models(read_cases(fine_table), None, tmp_path, "cpu")
+    assert Detector(tmp_path).models.settings["calcifications"].scoring == scorings["calcifications"]
 
 
 def test_a_site_fine_tunes_recalibrates_and_evaluates(table, tmp_path):

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from dicomnode.training.data.cases import read_cases
-from dicomnode.training.data.examples import as_served, prepare
+from dicomnode.training.data.examples import prepare
 from dicomnode.training.fitting.recipes import RECIPES
 from dicomnode.training.lesion.task import LesionTask
-from dicomnode.training.outline.task import OutlineTask, places_in
+from dicomnode.training.outline.task import OutlineTask
 from dicomnode.training.pectoral.task import PectoralTask
 
 
@@ -55,7 +55,7 @@ def test_loose_outlines_never_teach_the_map_that_is_drawn(table):
     recipe = replace(RECIPES["outline", "default"], tight_sources=("all",))
     first, second, third = read_cases(table)[:3]
     cases = [first, second, third.model_copy(update={"source": "film"})]
-    task = OutlineTask(recipe, places_in(as_served(cases, recipe.preprocessing), recipe), [])
+    task = OutlineTask(recipe, OutlineTask.examples(cases, recipe), [])
     _, batch = next(task.batches(np.random.default_rng(0)))
     logits = torch.zeros(len(batch), 2, 32, 32, requires_grad=True)
     task.loss(logits, torch.from_numpy(batch[:, 1:])).backward()

@@ -1,5 +1,7 @@
 """An admin's first ten minutes, in Chromium."""
 
+import re
+
 import pytest
 from selenium.webdriver.common.by import By
 from sqlalchemy import select
@@ -68,6 +70,9 @@ def test_from_login_to_a_retried_study(node, pacs, browser, tmp_path):
         "R CC",
         "L CC",
     ]
+    assert re.search(r"Exam score \d+ or more of 100", browser.text())
+    assert browser.one("#positioning").text.count(" mm at ") == 2
+    assert "Candidate 1" in browser.one("#marks").text
     browser.keep("study")
     weaker = browser.find_elements(By.CSS_SELECTOR, ".weaker polygon")
     assert weaker and not any(each.is_displayed() for each in weaker)

@@ -1,1 +1,1 @@
-"""The breast's outline, and the pectoral muscle."""
+"""The breast's outline, the pectoral muscle and the nipple."""

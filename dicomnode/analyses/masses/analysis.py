@@ -1,22 +1,25 @@
-"""The search for masses: one network finds candidates, a second looks again at the strongest, a third outlines them."""
+"""The search for masses: one network finds candidates, and three more judge and outline the strongest."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from dicomnode.analyses.analysis import Analysis, DecodedImage, Marking
+from dicomnode.analyses.analysis import NO_UNIT, OWN_SCHEME, Analysis, DecodedImage, Marking
 from dicomnode.analyses.anatomy.analysis import Anatomy
 from dicomnode.analyses.anatomy.breast_proper import breast_proper
 from dicomnode.analyses.masses.candidates import find_candidates
 from dicomnode.analyses.masses.outlining import outline_finely
-from dicomnode.analyses.masses.scoring import score
 from dicomnode.analyses.masses.second_look import look_again
-from dicomnode.findings import Concept, Outcome, Outcomes
+from dicomnode.analyses.masses.suspicion import with_suspicion
+from dicomnode.analyses.scoring import score
+from dicomnode.findings import Concept, Finding, Measure, Outcome, Outcomes
 from dicomnode.imaging import outlines
 from dicomnode.imaging.preprocessing import Breast
 from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.predictor import Predictor
 from dicomnode.inference.settings import ModelSettings
+
+_SUSPICION = Concept("SUSPICION", OWN_SCHEME, "Suspicion")
 
 
 class Tissue(NamedTuple):
@@ -42,15 +45,14 @@ class MassAnalysis(Analysis):
         files = super().read_models(folder)
         if files["lesion"].settings.scoring.second_look_share:
             files["second-look"] = ModelFiles.read(folder, "second-look", calibrated_with="lesion")
-        return files | {"outline": ModelFiles.read(folder, "outline")}
+        return files | {task: ModelFiles.read(folder, task) for task in ("outline", "suspicion")}
 
     def coarsest_mm(self, models: Mapping[str, ModelSettings]) -> float:
         return min(super().coarsest_mm(models), models["outline"].preprocessing.spacing_mm)
 
     def prepare(self, image: DecodedImage, models: Mapping[str, ModelSettings]) -> Tissue:
-        settings = models["lesion"].preprocessing
-        fine = image.refined(settings.spacing_mm, models["outline"].preprocessing.spacing_mm)
-        return Tissue(image.breast(settings), fine, image.is_mlo)
+        fine = image.refined(models["outline"].preprocessing.spacing_mm)
+        return Tissue(image.breast(models["lesion"].preprocessing), fine, image.is_mlo)
 
     def find(self, prepared: Tissue, predictors: Mapping[str, Predictor], earlier: Outcomes) -> Outcome:
         first, breast, muscle = predictors["lesion"], prepared.breast, Anatomy.of(earlier).muscle
@@ -59,7 +61,12 @@ class MassAnalysis(Analysis):
         candidates = find_candidates(logits, breast, scoring.outline_level, searched)
         if second := predictors.get("second-look"):
             candidates = look_again(candidates, logits[0], breast, second, scoring.second_look_share)
+        candidates = with_suspicion(candidates, prepared.fine, predictors["suspicion"])
         candidates = outline_finely(candidates, prepared.fine, predictors["outline"])
         for candidate in candidates:
             candidate.over_muscle = muscle is not None and outlines.contains(muscle, candidate.centre)
         return score(candidates, scoring)
+
+    def measures(self, finding: Finding) -> list[Measure]:
+        judged = [] if finding.suspicion is None else [round(finding.suspicion, 3)]
+        return super().measures(finding) + [Measure("suspicion", _SUSPICION, each, NO_UNIT) for each in judged]

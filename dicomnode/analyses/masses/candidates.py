@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 import cv2
 import numpy as np
-from scipy.spatial.distance import pdist
 from scipy.special import expit
 
-from dicomnode.findings import Finding, Outline
+from dicomnode.findings import Finding
 from dicomnode.imaging import outlines
 from dicomnode.imaging.preprocessing import Breast
 
@@ -16,6 +15,7 @@ CLUSTER_RADIUS_MM = 15.0
 MOST_CANDIDATES = 8
 _PEAK_BLUR_MM = 1.2
 _LOWEST_PEAK = 0.005
+_FAINTEST_MARK = 0.15  # below this peak, only the weakest operating point gives a mark
 _LARGEST_RADIUS_MM = 50.0
 
 
@@ -48,7 +48,7 @@ def find_candidates(
         if any(outlines.contains(stronger.outline, peak) for stronger in candidates):
             continue
         outline = breast.to_image_mm(component_outline(probabilities[0], breast, row, column, outline_level))
-        candidate = describe(outline, height, peak)
+        candidate = outlines.describe(outline, height, peak)
         candidates = without_repeats([*candidates, candidate])
         if len(candidates) == MOST_CANDIDATES:
             break
@@ -63,18 +63,9 @@ def without_repeats(strongest_first: list[Finding]) -> list[Finding]:
     return kept
 
 
-def describe(outline: Outline, certainty: float, peak: tuple[float, float]) -> Finding:
-    """The centre is the outline's centre of mass, unless that lies off a crooked or sprawling region."""
-    moments = cv2.moments(np.array(outline, np.float32))
-    centre = (round(moments["m10"] / moments["m00"], 2), round(moments["m01"] / moments["m00"], 2))
-    is_central = outlines.contains(outline, centre) and math.dist(centre, peak) <= CLUSTER_RADIUS_MM
-    return Finding(
-        certainty=certainty,
-        centre=centre if is_central else peak,
-        outline=outline,
-        long_axis_mm=round(float(pdist(outline).max()), 1),
-        area_mm2=round(moments["m00"], 1),
-    )
+def strongest(candidates: list[Finding]) -> list[Finding]:
+    """Those that are worth a closer look. They come first, and still have their raw certainty."""
+    return [each for each in candidates if each.certainty > _FAINTEST_MARK]
 
 
 def component_outline(probability: np.ndarray, breast: Breast, row: int, column: int, level: float) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import expit
 
 from dicomnode.analyses.masses.candidates import without_repeats
-from dicomnode.analyses.masses.close_ups import Framing, close_up, middle_region, redrawn
 from dicomnode.findings import Finding
+from dicomnode.imaging.close_ups import Framing, close_up, middle_region, redrawn
 from dicomnode.imaging.preprocessing import Breast
 from dicomnode.inference.certainty import log_odds_of
 from dicomnode.inference.predictor import Predictor

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from dicomnode.imaging.close_ups import SIDE
 from dicomnode.imaging.energy_bands import HIGHEST, LOWEST
 from dicomnode.training.fitting.recipes import Augmentation
 
@@ -18,6 +19,10 @@ def random_view(
     linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * zoom
     landing = (0.5 + rng.uniform(-1, 1, 2) * settings.shift) * size[::-1]
     return np.column_stack([linear, landing - linear @ centre])
+
+
+def varied_close_up(rng: np.random.Generator, settings: Augmentation, view: np.ndarray) -> np.ndarray:
+    return random_view(rng, settings, np.full(2, SIDE / 2), (SIDE, SIDE)) @ np.vstack([view, (0, 0, 1)])
 
 
 def warp(pixels: np.ndarray, view: np.ndarray, size: tuple[int, int], outside: float | None = 0.0) -> np.ndarray:

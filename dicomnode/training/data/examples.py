@@ -13,6 +13,7 @@ from dicomnode.imaging import energy_bands
 from dicomnode.imaging.preprocessing import Breast, Preprocessing, crop_breast, preprocess
 from dicomnode.training.data.cases import Case
 from dicomnode.training.data.labelled_image import LabelledImage, Lesion, images, load, naming_the_row
+from dicomnode.training.metrics.estimates import OfACase
 
 _IMAGES_FOR_REFERENCES = 40  # of each source
 _BAND_ENERGY = 0.5  # the bands' root sum of squares, level with the low-pass
@@ -45,7 +46,7 @@ def fit_band_references(cases: Sequence[Case], spacing_mm: float) -> tuple[float
     return tuple((np.median(shares, axis=0) * _BAND_ENERGY).round(4).tolist())
 
 
-def source_repeats(examples: Sequence[Example]) -> dict[str, int]:
+def source_repeats(examples: Sequence[OfACase]) -> dict[str, int]:
     """Small sources are shown more often, or a network would learn the largest alone."""
     sizes = Counter(example.case.source for example in examples)
     return {source: round(min((max(sizes.values()) / size) ** 0.4, 3)) for source, size in sizes.items()}

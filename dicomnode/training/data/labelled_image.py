@@ -1,8 +1,9 @@
 """A table row's image and labels, loaded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -25,6 +26,7 @@ class Lesion:
     centre: Point
     diameter_mm: float
     malignant: bool | None
+    boxes: Sequence[tuple[float, ...]] = ()  # of a cluster: left, top, right and bottom in mm
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class LabelledImage:
     pixels: np.ndarray
     spacing: Spacing
     mask_spacing: Spacing  # masks keep the stored size when the pixels are reduced
+    to_upright_mm: Callable[[np.ndarray], np.ndarray]  # from the table's (column, row)
     lesion_labels: np.ndarray | None
     muscle: np.ndarray | None
     ignored: np.ndarray | None
@@ -40,6 +43,21 @@ class LabelledImage:
     @property
     def is_mlo(self) -> bool:
         return self.case.view == "MLO"
+
+    @property
+    def nipple(self) -> Point | None:
+        if self.case.nipple_row is None:
+            return None
+        [(x, y)] = self.to_upright_mm(np.array([[self.case.nipple_column, self.case.nipple_row]]) + 0.5).tolist()
+        return x, y
+
+    def clusters(self) -> list[Lesion]:
+        """An image's boxes are one cluster."""
+        if self.case.finding == "none" or not self.case.cluster_boxes:
+            return []
+        corners = np.sort(self.to_upright_mm(np.reshape(self.case.cluster_boxes, (-1, 2))).reshape(-1, 2, 2), axis=1)
+        (x, y), size = corners[0].mean(axis=0), np.ptp(corners[0], axis=0).max()
+        return [Lesion(1, (x, y), size, None, list(map(tuple, corners.reshape(-1, 4).tolist())))]
 
     def ignored_regions(self) -> list[Outline]:
         if self.ignored is None:
@@ -91,7 +109,9 @@ def _load(case: Case, coarsest_mm: float) -> LabelledImage:
             raise NotAnalysable("a picture needs row_mm and column_mm")
         pixels = _read_picture(case.image)
         masks = _masks(case, pixels.shape, None)
-        return LabelledImage(case, pixels, stated_spacing, stated_spacing, *masks)
+        return LabelledImage(
+            case, pixels, stated_spacing, stated_spacing, partial(np.multiply, stated_spacing[::-1]), *masks
+        )
 
     from dicomnode.training.data.dicom_labels import read_image
 
@@ -103,7 +123,7 @@ def _load(case: Case, coarsest_mm: float) -> LabelledImage:
     stored_masks = _masks(case, geometry.stored_shape, description.sop_uid)
     masks = [None if mask is None else geometry.upright(mask) for mask in stored_masks]
     mask_spacing = geometry.upright_spacing(geometry.stored_spacing)
-    return LabelledImage(case, mammogram.pixels, mammogram.spacing, mask_spacing, *masks)
+    return LabelledImage(case, mammogram.pixels, mammogram.spacing, mask_spacing, geometry.to_upright, *masks)
 
 
 def _masks(case: Case, shape: tuple[int, ...], sop_uid: str | None) -> list[np.ndarray | None]:

@@ -8,12 +8,12 @@ import torch
 from dicomnode.inference.onnx_engine import graph_path
 from dicomnode.inference.settings import Architecture
 from dicomnode.inference.torch_engine import folded
-from dicomnode.inference.unet import UNet
+from dicomnode.inference.unet import new_network
 from dicomnode.training.fitting.recipes import RECIPES
 
 
 def write_graph(architecture: Architecture) -> None:
-    network, exported = folded(UNet(architecture)), io.BytesIO()
+    network, exported = folded(new_network(architecture)), io.BytesIO()
     for parameter in network.parameters():
         parameter.normal_(std=0.01)  # the exporter merges weights that are equal
     # The newer exporter renames and rearranges weights, which must keep the names that they have in PyTorch.

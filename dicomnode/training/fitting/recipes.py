@@ -6,7 +6,7 @@ from typing import Literal
 from dicomnode.imaging.preprocessing import Preprocessing
 from dicomnode.inference.settings import Architecture, Scoring
 
-Task = Literal["lesion", "second-look", "outline", "pectoral"]
+Task = Literal["lesion", "second-look", "outline", "suspicion", "calcifications", "pectoral", "nipple", "density"]
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,15 @@ class Recipe:
     augmentation: Augmentation
     epochs: int
     batches: tuple[tuple[int, int], ...]  # (samples, side in pixels): one is drawn for each step
-    optimiser: Literal["adamw", "adam", "sgd"]
     learning_rate: float
-    schedule: Literal["cosine", "plateau", "steps"]
-    loss: Literal["overlap", "logistic"]
+    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
+    schedule: Literal["cosine", "plateau", "steps"] = "cosine"
+    loss: Literal["overlap", "logistic"] = "overlap"
     negative_weight: float = 1.0
     input_size: tuple[int, int] | None = None
     chest_wall_zoom: float = 1.0
-    repeats: int = 1  # how often an epoch shows each labelled muscle
+    repeats: int = 1  # how often an epoch shows each image
+    normalises_bands: bool = True  # or else its analysis levels the input itself
     self_training: bool = False  # on the MLO views that have no labelled muscle
     malignant_only: bool = False
     negatives: Literal["mined", "normals"] = "mined"
@@ -56,10 +57,7 @@ _SECOND_LOOK = Recipe(
     augmentation=Augmentation(rotation_degrees=90, scale=0.25, stretch=0.12, shift=0.04, flips=True, appearance=True),
     epochs=40,
     batches=((24, 128),),
-    optimiser="adamw",
     learning_rate=4e-4,
-    schedule="cosine",
-    loss="overlap",
     average_weights=True,
     flip_average=True,
 )
@@ -71,10 +69,7 @@ RECIPES: dict[tuple[Task, str], Recipe] = {
         augmentation=Augmentation(rotation_degrees=40, scale=0.3, stretch=0.12, shift=0.3, flips=True, appearance=True),
         epochs=48,
         batches=((24, 128), (16, 160), (16, 160), (8, 224)),
-        optimiser="adamw",
         learning_rate=1e-3,
-        schedule="cosine",
-        loss="overlap",
         average_weights=True,
         scoring=Scoring(
             muscle_penalty=0.5, second_look_share=0.45, pairing_weight=2.0, neutral_support=0.1, breast_proper_only=True
@@ -100,32 +95,80 @@ RECIPES: dict[tuple[Task, str], Recipe] = {
         task="outline",
         architecture=Architecture(encoder="shallow", maps=2),
         preprocessing=Preprocessing(spacing_mm=0.2),
+        normalises_bands=False,
         augmentation=Augmentation(
             rotation_degrees=180, scale=0.3, stretch=0.15, shift=0.06, flips=True, appearance=True
         ),
         epochs=10,
         batches=((18, 128),),
-        optimiser="adamw",
         learning_rate=1.5e-3,
-        schedule="cosine",
-        loss="overlap",
         average_weights=True,
         flip_average=True,
+    ),
+    ("suspicion", "default"): Recipe(
+        task="suspicion",
+        architecture=Architecture(encoder="shallow", has_decoder=False),
+        preprocessing=Preprocessing(spacing_mm=0.2),
+        normalises_bands=False,
+        augmentation=Augmentation(
+            rotation_degrees=90, scale=0.2, stretch=0.08, shift=0.05, flips=True, appearance=True
+        ),
+        epochs=22,
+        batches=((24, 128),),
+        learning_rate=1e-3,
+        average_weights=True,
+        flip_average=True,
+    ),
+    ("calcifications", "default"): Recipe(
+        task="calcifications",
+        architecture=Architecture(encoder="specks", maps=2),
+        preprocessing=Preprocessing(spacing_mm=0.133),
+        normalises_bands=False,
+        augmentation=Augmentation(),
+        epochs=24,
+        batches=((16, 160),),
+        repeats=40,
+        learning_rate=4e-3,
+        average_weights=True,
+        scoring=Scoring(slope=2.0, pairing_weight=1.5, neutral_support=0.1),  # real clusters are too few to fit it
+    ),
+    ("nipple", "default"): Recipe(
+        task="nipple",
+        architecture=Architecture(encoder="shallow"),
+        preprocessing=Preprocessing(),
+        augmentation=Augmentation(rotation_degrees=25, scale=0.25, stretch=0.1, shift=0.15, appearance=True),
+        epochs=10,
+        batches=((12, 128),),
+        repeats=10,
+        learning_rate=1.5e-3,
+        average_weights=True,
+    ),
+    ("density", "default"): Recipe(
+        task="density",
+        architecture=Architecture(encoder="shallow", has_decoder=False),
+        preprocessing=Preprocessing(),
+        augmentation=Augmentation(
+            rotation_degrees=15, scale=0.12, stretch=0.1, shift=0.05, flips=True, appearance=True
+        ),
+        epochs=12,
+        batches=((16, 0),),
+        input_size=(192, 128),
+        learning_rate=1e-3,
+        average_weights=True,
+        flip_average=True,
+        scoring=Scoring(offset=1.5),
     ),
     ("pectoral", "default"): Recipe(
         task="pectoral",
         architecture=Architecture(),
         preprocessing=Preprocessing(),
         augmentation=Augmentation(rotation_degrees=10, scale=0.2, stretch=0.2, shift=0.1, appearance=True),
-        epochs=20,
+        epochs=14,
         batches=((8, 0),),
-        optimiser="adamw",
         learning_rate=1.5e-3,
-        schedule="cosine",
-        loss="overlap",
         input_size=(256, 160),
         chest_wall_zoom=4.0,
-        repeats=6,
+        repeats=5,
         self_training=True,
         average_weights=True,
     ),

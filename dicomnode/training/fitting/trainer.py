@@ -2,9 +2,9 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol, cast
+from typing import cast
 
 import numpy as np
 import safetensors.torch
@@ -18,36 +18,20 @@ from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.predictor import Predictor
 from dicomnode.inference.settings import ModelSettings
 from dicomnode.inference.torch_engine import TorchEngine
-from dicomnode.inference.unet import UNet
+from dicomnode.inference.unet import Network
 from dicomnode.training.fitting.recipes import Recipe
+from dicomnode.training.fitting.task import TrainingTask
 
 _WARM_UP = 0.02  # of the run
 _VALIDATIONS = 8  # in a run whose schedule does not need one every epoch
 _AVERAGE_SPAN = 0.06  # of the steps so far
 
 
-class TrainingTask(Protocol):
-    recipe: Recipe
-    figure_name: str
-
-    @property
-    def val(self) -> Sized: ...
-
-    def prepare_epoch(self, epoch: int, predictor: Predictor) -> None: ...
-
-    def batches(self, rng: np.random.Generator) -> Iterator[tuple[float, np.ndarray]]:
-        """Yields the part of the epoch that is done, and a batch whose channels are the image and its targets."""
-
-    def loss(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor: ...
-
-    def validate(self, predictor: Predictor) -> float: ...
-
-
 class Trainer:
     """Writes the model with the best validation figure to `out`, and a checkpoint after every epoch."""
 
     def __init__(
-        self, task: TrainingTask, network: UNet, settings: ModelSettings, device: torch.device, out: Path, seed: int
+        self, task: TrainingTask, network: Network, settings: ModelSettings, device: torch.device, out: Path, seed: int
     ) -> None:
         self.task, self.recipe, self.settings = task, task.recipe, settings
         self.device, self.out, self.seed = device, out, seed
@@ -107,7 +91,7 @@ class Trainer:
         if (self.recipe.epochs - record["epoch"]) % math.ceil(self.recipe.epochs / _VALIDATIONS) == 0:
             name = f"val {self.task.figure_name}"
             record[name] = self.task.validate(self._predictor()) if self.task.val else math.nan
-            if not any(earlier.get(name, -1) > record[name] for earlier in self.history):
+            if not any(earlier.get(name, -math.inf) > record[name] for earlier in self.history):
                 self._write_model()
         self.history.append(record)
         get_console().print(", ".join(f"{name} {value:.4g}" for name, value in record.items()))
@@ -128,8 +112,8 @@ class Trainer:
     def _parts(self) -> dict[str, torch.nn.Module | torch.optim.Optimizer | torch.optim.lr_scheduler.LRScheduler]:
         return {"network": self.network, "average": self.average, "optimiser": self.optimiser, "plateau": self.plateau}
 
-    def _best_network(self) -> UNet:
-        return cast(UNet, self.average.module) if self.recipe.average_weights else self.network
+    def _best_network(self) -> Network:
+        return cast(Network, self.average.module) if self.recipe.average_weights else self.network
 
     def _predictor(self) -> Predictor:
         settings = self.settings.model_copy(update={"flip_average": False})
@@ -141,7 +125,8 @@ class Trainer:
             name: (tensor.half() if tensor.ndim == 4 else tensor).cpu().contiguous()
             for name, tensor in self._best_network().state_dict().items()
         }
-        ModelFiles(self.settings, safetensors.torch.save(tensors)).write(self.out)
+        settings = self.settings.model_copy(update={"scoring": self.task.scoring(self._predictor())})
+        ModelFiles(settings, safetensors.torch.save(tensors)).write(self.out)
 
 
 def learning_rate_factor(schedule: str, progress: float) -> float:
@@ -150,7 +135,7 @@ def learning_rate_factor(schedule: str, progress: float) -> float:
     return min(progress / _WARM_UP, 1) * (0.02 + 0.98 * math.cos(progress * math.pi / 2) ** 2)
 
 
-def _optimiser(recipe: Recipe, network: UNet) -> torch.optim.Optimizer:
+def _optimiser(recipe: Recipe, network: Network) -> torch.optim.Optimizer:
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
     if recipe.optimiser == "sgd":
         return torch.optim.SGD(trained, recipe.learning_rate, momentum=0.9)

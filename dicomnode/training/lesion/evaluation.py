@@ -12,16 +12,17 @@ from scipy.special import expit, logit
 
 from dicomnode.analyses.detector import Detector
 from dicomnode.errors import UserError
-from dicomnode.findings import DEFAULT_POINT, OPERATING_POINTS
+from dicomnode.findings import DEFAULT_POINT
 from dicomnode.inference.settings import Scoring
 from dicomnode.training.data.cases import Case
-from dicomnode.training.data.labelled_image import images
 from dicomnode.training.lesion import paper_candidates
 from dicomnode.training.metrics import plots, stress
-from dicomnode.training.metrics.detections import by_exam, collect, exam_of
+from dicomnode.training.metrics.detections import exam_of
 from dicomnode.training.metrics.estimates import Cell, Tables, bootstrap, by_source, mean
 from dicomnode.training.metrics.froc import RATES, Basis, Detection, Froc, OutlineFit, hits, pooled_sensitivity
+from dicomnode.training.metrics.operating_points import at_threshold, operating_rows
 from dicomnode.training.metrics.reliability import Band, reliability
+from dicomnode.training.searches import MASSES
 
 Rows = list[dict[str, Cell]]
 _BASES: dict[str, Basis] = {"Lesions pooled": "lesion", "Image-based": "image", "Exam-based": "exam"}
@@ -29,11 +30,11 @@ _SIZES_MM = {"all": (0, math.inf), "under 12 mm": (0, 12), "12 to 20 mm": (12, 2
 
 
 def evaluate(detector: Detector, cases: Sequence[Case], out: Path, paper_rule: bool, with_stress: bool) -> Tables:
-    if not (cases := [case for case in cases if case.finding != "unsure"]):
+    if not (cases := MASSES.sure(cases)):
         raise UserError('no row of this split and source has the finding "lesion" or "none"')
-    detect = partial(paper_candidates.detect, detector) if paper_rule else detector.detect
-    read = partial(images, cases, detector.models.coarsest_input_mm)
-    detections, scoring = collect(detect, read("Detecting")), detector.models.settings["lesion"].scoring
+    detect = partial(paper_candidates.detect, detector) if paper_rule else MASSES.detect(detector)
+    run = partial(MASSES.detections, detector, cases)
+    detections, scoring = run(detect=detect), detector.models.settings["lesion"].scoring
     sources = by_source(detections)
     with_lesions = {source: own for source, own in sources.items() if any(each.lesions for each in own)}
     tables = {
@@ -42,20 +43,20 @@ def evaluate(detector: Detector, cases: Sequence[Case], out: Path, paper_rule: b
     }
     tables["Outlines of the lesions that are hit at 1 false mark an image"] = _outline_rows(with_lesions)
     if not paper_rule:
-        tables["Operating points"] = _operating_rows(sources, scoring)
+        tables["Operating points"] = operating_rows(sources, scoring.grading)
         tables["Reliability of certainty"] = _reliability_rows(bands := reliability(detections))
         plots.plot_reliability(bands, out / "reliability.png")
         tables["The pectoral mask, on MLO views at the balanced point"] = _muscle_rows(detections, scoring)
         tables["Pairs of CC and MLO marks at the balanced point"] = _pair_rows(sources)
     if with_stress:
-        changed = {name: collect(partial(stress.detect_changed, detect, name), read(name)) for name in stress.CHANGES}
+        changed = {name: run(name, partial(stress.detect_changed, detect, name)) for name in stress.CHANGES}
         tables["Other contrast, sharpness and noise"] = _stress_rows({"unchanged": detections} | changed, scoring)
     if with_lesions:
         curves = {
             title: {name: Froc(own, basis) for name, own in with_lesions.items()} for title, basis in _BASES.items()
         }
         plots.plot_froc(curves, out / "froc.png")
-    _draw_galleries(detections, out)
+    plots.draw_worst_cases(detections, out)
     return tables
 
 
@@ -101,28 +102,6 @@ def _outline_rows(sources: dict[str, list[Detection]]) -> Rows:
 
 def _reliability_rows(bands: list[Band]) -> Rows:
     return [dict(zip(("certainty", "candidates", "its mean", "share true"), band, strict=True)) for band in bands]
-
-
-def _at_threshold(detections: Sequence[Detection], threshold: float) -> list[float]:
-    """Sensitivity by lesion and by exam, false marks an image, and the share of wholly normal exams with no mark."""
-    unmarked = [
-        all(candidate.certainty <= threshold for each in exam for candidate in each.candidates)
-        for exam in by_exam(detections).values()
-        if exam[0].case.is_of_normal_exam
-    ]
-    curve = Froc(detections)
-    sensitivities = [each.sensitivity_above(threshold) for each in (curve, Froc(detections, "exam"))]
-    return [*sensitivities, curve.false_marks_above(threshold), mean(unmarked)]
-
-
-def _operating_rows(sources: dict[str, list[Detection]], scoring: Scoring) -> Rows:
-    rows: Rows = []
-    names = ("sensitivity", "exams with a lesion hit", "false marks an image", "normal exams with no mark")
-    for source, detections in sources.items():
-        for point in OPERATING_POINTS:
-            estimates = bootstrap(detections, partial(_at_threshold, threshold=scoring.grading.threshold(point)))
-            rows.append({"source": source, "point": point, **dict(zip(names, estimates, strict=True))})
-    return rows
 
 
 def _muscle_rows(detections: list[Detection], scoring: Scoring) -> Rows:
@@ -183,25 +162,8 @@ def _pair_rows(sources: dict[str, list[Detection]]) -> Rows:
 
 def _stress_rows(runs: dict[str, list[Detection]], scoring: Scoring) -> Rows:
     def summary(detections: Sequence[Detection]) -> list[float]:
-        sensitivity, _, false_marks, _ = _at_threshold(detections, scoring.grading.threshold(DEFAULT_POINT))
+        sensitivity, _, false_marks, _ = at_threshold(detections, scoring.grading.threshold(DEFAULT_POINT))
         return [pooled_sensitivity(detections, lambda curve: curve.sensitivity(0.5)), sensitivity, false_marks]
 
     names = ("sensitivity at 0.5", "sensitivity at the default", "its false marks an image")
     return [{"change": name, **dict(zip(names, bootstrap(run, summary), strict=True))} for name, run in runs.items()]
-
-
-def _draw_galleries(detections: list[Detection], out: Path) -> None:
-    misses, false_marks = [], []
-    for detection in detections:
-        for lesion, score in zip(detection.lesions, detection.lesion_scores, strict=True):
-            outlines = [hit.outline] if (hit := detection.best_hit(lesion)) else []
-            caption = f"{lesion.diameter_mm:.0f} mm, " + (f"certainty {score:.0%}" if hit else "no candidate")
-            misses.append((score, plots.Tile(detection.case, caption, outlines, lesion.centre)))
-        for mark in detection.false_marks:
-            tile = plots.Tile(detection.case, f"certainty {mark.certainty:.0%}", [mark.outline], mark.centre)
-            false_marks.append((-mark.certainty, tile))
-    for name, title, tiles in (
-        ("misses", "The lesions with the lowest certainty", misses),
-        ("false-marks", "The false marks with the highest certainty", false_marks),
-    ):
-        plots.gallery([tile for _, tile in sorted(tiles, key=lambda each: each[0])], title, out / f"{name}.png")

@@ -4,8 +4,9 @@ import numpy as np
 from scipy.special import expit
 
 from dicomnode.analyses.detector import Detector
-from dicomnode.analyses.masses.candidates import cluster, component_outline, describe
+from dicomnode.analyses.masses.candidates import cluster, component_outline
 from dicomnode.findings import Finding, Outcome, Outcomes, Spacing
+from dicomnode.imaging.outlines import describe
 from dicomnode.imaging.preprocessing import preprocess
 
 

@@ -11,16 +11,17 @@ from torch.nn import functional as F
 
 from dicomnode.analyses.masses import second_look
 from dicomnode.analyses.masses.candidates import find_candidates
-from dicomnode.analyses.masses.close_ups import SIDE, close_up
 from dicomnode.analyses.masses.second_look import FRAMING
 from dicomnode.errors import UserError
 from dicomnode.findings import Finding
+from dicomnode.imaging.close_ups import SIDE, close_up
 from dicomnode.inference.predictor import Predictor
 from dicomnode.training.data import augmentation
 from dicomnode.training.data.examples import Example, source_repeats
 from dicomnode.training.fitting import losses
 from dicomnode.training.fitting.recipes import Recipe
-from dicomnode.training.lesion.task import detection_of
+from dicomnode.training.fitting.task import TrainingTask
+from dicomnode.training.lesion.task import LesionTask, detection_of
 from dicomnode.training.metrics import froc
 
 _MINING_ROUNDS = 16  # each epoch judges this part of the false candidates anew
@@ -34,8 +35,9 @@ class Place:
     is_lesion: bool
 
 
-class SecondLookTask:
+class SecondLookTask(TrainingTask):
     figure_name = "mean sensitivity"
+    examples = staticmethod(LesionTask.examples)
 
     def __init__(self, recipe: Recipe, train: list[Example], val: list[Example], first: Predictor) -> None:
         self.recipe, self.val, self.first = recipe, val, first
@@ -106,16 +108,12 @@ class SecondLookTask:
 
     def _patch(self, rng: np.random.Generator, place: Place) -> np.ndarray:
         """The close-up, then its targets: the lesions, the ignored, the verdict, and whether there are outlines."""
-        size, view = (SIDE, SIDE), self._varied_view(rng, place)
+        size, view = (SIDE, SIDE), augmentation.varied_close_up(rng, self.recipe.augmentation, place.view)
         image = augmentation.vary_appearance(rng, close_up(place.example.breast.pixels, view))
         lesion = augmentation.warp(place.example.lesion_mask, view, size) / np.float32(255)
         ignored = augmentation.warp(place.example.ignored_mask, view, size) > 127
         flags = [np.full(size, flag) for flag in (place.is_lesion, place.example.case.lesion_label == "outline")]
         return np.stack([image, lesion, ignored, *flags], dtype=np.float32)
-
-    def _varied_view(self, rng: np.random.Generator, place: Place) -> np.ndarray:
-        change = augmentation.random_view(rng, self.recipe.augmentation, np.full(2, SIDE / 2), (SIDE, SIDE))
-        return change @ np.vstack([place.view, (0, 0, 1)])
 
 
 def _anywhere(example: Example) -> Place:

@@ -16,9 +16,11 @@ from dicomnode.findings import Finding
 from dicomnode.imaging.preprocessing import air_value
 from dicomnode.inference.predictor import Predictor
 from dicomnode.training.data import augmentation
-from dicomnode.training.data.examples import Example, source_repeats
+from dicomnode.training.data.cases import Case
+from dicomnode.training.data.examples import Example, prepare, source_repeats
 from dicomnode.training.fitting import losses
 from dicomnode.training.fitting.recipes import Recipe
+from dicomnode.training.fitting.task import TrainingTask
 from dicomnode.training.metrics import froc
 
 _MINING_ROUNDS = 12  # each round searches this part of the images for false peaks
@@ -27,8 +29,15 @@ _TEXTURE_SHARE = 0.3
 _BUMP_SIGMA_MM = (2.4, 5.0)
 
 
-class LesionTask:
+class LesionTask(TrainingTask):
     figure_name = "mean sensitivity"
+
+    @staticmethod
+    def examples(cases: list[Case], recipe: Recipe) -> list[Example]:
+        usable = [
+            case for case in cases if case.finding != "unsure" or (case.split == "train" and case.teaches_lesions)
+        ]
+        return prepare(usable, recipe.preprocessing, recipe.malignant_only)
 
     def __init__(self, recipe: Recipe, train: list[Example], val: list[Example]) -> None:
         self.recipe = recipe

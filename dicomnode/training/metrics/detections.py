@@ -19,17 +19,21 @@ from dicomnode.training.metrics.froc import Detection, OutlineFit, hits
 Detect = Callable[[np.ndarray, Spacing, bool], Outcomes]
 
 
-def collect(detect: Detect, labelled: Iterable[LabelledImage]) -> list[Detection]:
+def collect(detect: Detect, labelled: Iterable[LabelledImage], analysis: str = "masses") -> list[Detection]:
+    """Images that the analysis does not accept are left out."""
     detections = []
     for image in labelled:
         with naming_the_row(image.case):
             outcomes = detect(image.pixels, image.spacing, image.is_mlo)
-            if reason := outcomes["masses"].reason:
+            if outcomes[analysis].is_declined:
+                continue
+            if reason := outcomes[analysis].reason:
                 raise NotAnalysable(reason)
         case = image.case
         view = View(uid=case.where, laterality=case.laterality or "", projection=case.view, outcomes=outcomes)
-        detection = Detection(case, image.lesions(), outcomes["masses"].findings, image.ignored_regions(), view)
-        for lesion in detection.lesions if image.case.lesion_label == "outline" else ():
+        truth = image.lesions() if analysis == "masses" else image.clusters()
+        detection = Detection(case, truth, outcomes[analysis].findings, image.ignored_regions(), view, analysis)
+        for lesion in truth if case.lesion_mask and case.lesion_label == "outline" else ():
             for hit in (each for each in detection.candidates if hits(each.centre, lesion)):
                 detection.fits[lesion.label, hit.centre] = outline_fit(hit, image.mask_of(lesion), image.mask_spacing)
         detections.append(detection)
@@ -55,13 +59,8 @@ def exam_of(detections: Sequence[Detection]) -> Exam[View]:
 
 def with_other_views(detections: Sequence[Detection]) -> list[Detection]:
     """With the certainties that a node would report for their exams."""
-    weighed = {
-        view: findings
-        for own in by_exam(detections).values()
-        for (view, analysis), findings in exam_of(own).findings.items()
-        if analysis == "masses"
-    }
-    return [replace(detection, candidates=weighed[detection.view]) for detection in detections if detection.view]
+    weighed = {key: each for own in by_exam(detections).values() for key, each in exam_of(own).findings.items()}
+    return [replace(each, candidates=weighed[each.view, each.analysis]) for each in detections if each.view]
 
 
 def dice(found: np.ndarray, truth: np.ndarray) -> float:

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics import roc_auc_score
 
 from dicomnode.training.data.cases import Case
 
@@ -73,6 +75,10 @@ def by_source(items: Sequence[T]) -> dict[str, list[T]]:
 
 def mean(values: Sequence[float]) -> float:
     return float(np.mean(values)) if len(values) else math.nan
+
+
+def area_under_roc(scores: ArrayLike, is_positive: ArrayLike) -> float:
+    return float(roc_auc_score(is_positive, scores)) if len(np.unique(is_positive)) == 2 else math.nan
 
 
 def publish(tables: Tables, stem: Path, **facts: str) -> tuple[dict[str, Any], str]:

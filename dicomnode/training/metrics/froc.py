@@ -17,11 +17,14 @@ from dicomnode.training.data.labelled_image import Lesion
 from dicomnode.training.metrics.estimates import by_source
 
 HIT_RADIUS_MM = 15.0
+_BOX_MARGIN_MM = 3.0
 RATES = (0.25, 0.5, 1.0, 2.0, 4.0)
 Basis = Literal["lesion", "image", "exam"]
 
 
 def hits(centre: Point, lesion: Lesion) -> bool:
+    if lesion.boxes:
+        return any(math.dist(centre, np.clip(centre, box[:2], box[2:])) <= _BOX_MARGIN_MM for box in lesion.boxes)
     return math.dist(centre, lesion.centre) <= HIT_RADIUS_MM
 
 
@@ -39,6 +42,7 @@ class Detection:
     candidates: list[Finding]
     ignored_regions: Sequence[Outline] = ()
     view: View | None = None  # with the outcomes that the candidates come from
+    analysis: str = "masses"
     fits: dict[tuple[int, Point], OutlineFit] = field(default_factory=dict)  # by lesion label and hit's centre
 
     def best_hit(self, lesion: Lesion) -> Finding | None:

@@ -1,11 +1,13 @@
-"""Where each operating point's threshold lies, given the final certainties of the false marks."""
+"""Where each operating point's threshold lies, and what it costs and gains."""
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from dicomnode.exam.views import STANDARD_VIEWS
-from dicomnode.findings import OperatingPoint
+from dicomnode.findings import OPERATING_POINTS, Grading, OperatingPoint
 from dicomnode.training.metrics.detections import by_exam
+from dicomnode.training.metrics.estimates import Cell, bootstrap, mean
 from dicomnode.training.metrics.froc import Detection, Froc
 
 
@@ -26,3 +28,25 @@ def sparing_threshold(normals: Sequence[Detection], share: float) -> float:
     worst = [max((mark.certainty for view in exam for mark in view.false_marks), default=0.0) for exam in exams]
     spared = math.ceil(sum(share ** (len(exam) / len(STANDARD_VIEWS)) for exam in exams) - 1e-9)
     return sorted(worst)[spared - 1]
+
+
+def at_threshold(detections: Sequence[Detection], threshold: float) -> list[float]:
+    """Sensitivity by lesion and by exam, false marks an image, and the share of wholly normal exams with no mark."""
+    unmarked = [
+        all(candidate.certainty <= threshold for each in exam for candidate in each.candidates)
+        for exam in by_exam(detections).values()
+        if exam[0].case.is_of_normal_exam
+    ]
+    curve = Froc(detections)
+    sensitivities = [each.sensitivity_above(threshold) for each in (curve, Froc(detections, "exam"))]
+    return [*sensitivities, curve.false_marks_above(threshold), mean(unmarked)]
+
+
+def operating_rows(sources: dict[str, list[Detection]], grading: Grading) -> list[dict[str, Cell]]:
+    rows: list[dict[str, Cell]] = []
+    names = ("sensitivity", "exams with a lesion hit", "false marks an image", "normal exams with no mark")
+    for source, detections in sources.items():
+        for point in OPERATING_POINTS:
+            estimates = bootstrap(detections, partial(at_threshold, threshold=grading.threshold(point)))
+            rows.append({"source": source, "point": point, **dict(zip(names, estimates, strict=True))})
+    return rows

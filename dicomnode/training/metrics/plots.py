@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from dicomnode.findings import Outline, Point
 from dicomnode.training.data.cases import Case
 from dicomnode.training.data.labelled_image import load
-from dicomnode.training.metrics.froc import Froc
+from dicomnode.training.metrics.froc import Detection, Froc
 from dicomnode.training.metrics.reliability import Band
 
 GALLERY_SIZE = 18
@@ -77,3 +77,20 @@ def gallery(tiles: list[Tile], title: str, path: Path) -> None:
 
 def _plain(text: str) -> str:
     return text.replace("$", r"\$")
+
+
+def draw_worst_cases(detections: list[Detection], out: Path, prefix: str = "") -> None:
+    misses, false_marks = [], []
+    for detection in detections:
+        for lesion, score in zip(detection.lesions, detection.lesion_scores, strict=True):
+            outlines = [hit.outline] if (hit := detection.best_hit(lesion)) else []
+            caption = f"{lesion.diameter_mm:.0f} mm, " + (f"certainty {score:.0%}" if hit else "no candidate")
+            misses.append((score, Tile(detection.case, caption, outlines, lesion.centre)))
+        for mark in detection.false_marks:
+            tile = Tile(detection.case, f"certainty {mark.certainty:.0%}", [mark.outline], mark.centre)
+            false_marks.append((-mark.certainty, tile))
+    for name, title, tiles in (
+        ("misses", "The lesions with the lowest certainty", misses),
+        ("false-marks", "The false marks with the highest certainty", false_marks),
+    ):
+        gallery([tile for _, tile in sorted(tiles, key=lambda each: each[0])], title, out / f"{prefix}{name}.png")

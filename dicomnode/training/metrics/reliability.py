@@ -11,6 +11,7 @@ from scipy.stats import binomtest
 from dicomnode.training.metrics.estimates import Estimate
 from dicomnode.training.metrics.froc import Detection
 
+FEWEST_FOR_A_FIT = 20  # examples of each kind
 _EDGES = (0, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 1)
 
 
@@ -21,14 +22,18 @@ class Band(NamedTuple):
     true_share: Estimate  # with Wilson's interval
 
 
-def fit_log_odds(heights: np.ndarray, is_true: np.ndarray, added: np.ndarray | float = 0.0) -> tuple[float, float]:
+def fit_log_odds(
+    heights: np.ndarray, is_true: np.ndarray, added: np.ndarray | float = 0.0, known_slope: float | None = None
+) -> tuple[float, float]:
     """The likeliest slope and offset for log odds of slope * height + offset + added."""
 
     def cost(line: np.ndarray) -> float:
         log_odds = line[0] * heights + line[1] + added
         return float(np.logaddexp(0, np.where(is_true, -log_odds, log_odds)).sum() + 0.005 * line[0] ** 2)
 
-    slope, offset = minimize(cost, [1.0, 0.0]).x.round(4).tolist()
+    slope, offset = (
+        minimize(cost, [known_slope or 1, 0], bounds=[(known_slope, known_slope), (None, None)]).x.round(4).tolist()
+    )
     return slope, offset
 
 

@@ -6,7 +6,6 @@ from functools import partial
 import cv2
 import numpy as np
 
-from dicomnode.analyses import catalogue
 from dicomnode.errors import NotAnalysable
 from dicomnode.findings import Outcome, Outcomes, Spacing
 from dicomnode.training.metrics.detections import Detect
@@ -40,4 +39,4 @@ def detect_changed(detect: Detect, change: str, pixels: np.ndarray, spacing: Spa
     try:
         return detect(CHANGES[change](unit, spacing).clip(0, 1).astype(np.float32), spacing, is_mlo)
     except NotAnalysable:  # the change is to blame, not the table, so the image's lesions count as missed
-        return {analysis.name: Outcome() for analysis in catalogue.ANALYSES}
+        return {"masses": Outcome()}

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from dicomnode.analyses.masses.close_ups import SIDE
+from dicomnode.imaging.close_ups import SIDE
 
 _ROWS, _COLUMNS = np.indices((SIDE, SIDE), np.float32) - (SIDE - 1) / 2
 _LOBES = np.arange(2, 14)

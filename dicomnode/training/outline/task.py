@@ -1,24 +1,23 @@
 """What the trainer needs for the outline network. Its first map learns tight outlines, and its second loose ones."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import expit
 from torch import Tensor
 from torch.nn import functional as F
 
-from dicomnode.analyses.analysis import DecodedImage
-from dicomnode.analyses.masses.close_ups import SIDE, close_up, middle_region
-from dicomnode.analyses.masses.outlining import FRAMING, levelled
+from dicomnode.analyses.masses.outlining import FRAMING
 from dicomnode.errors import UserError
-from dicomnode.findings import Point
-from dicomnode.imaging.preprocessing import Breast, Preprocessing
+from dicomnode.imaging.close_ups import SIDE, close_up, levelled, middle_region
 from dicomnode.inference.predictor import Predictor
 from dicomnode.training.data import augmentation
-from dicomnode.training.data.labelled_image import LabelledImage, naming_the_row
+from dicomnode.training.data.cases import Case
+from dicomnode.training.data.cuttings import Cutting, cut_lesions, cut_tissue, fine_breast
+from dicomnode.training.data.examples import as_served
 from dicomnode.training.fitting import losses
 from dicomnode.training.fitting.recipes import Recipe
+from dicomnode.training.fitting.task import TrainingTask
 from dicomnode.training.metrics.detections import dice
 from dicomnode.training.outline.simulation import with_a_mass
 
@@ -26,56 +25,32 @@ _PLACES_IN_A_NORMAL = 12
 _SHRUNK_SHARE = 0.25  # so that large masses also teach small ones
 
 
-@dataclass(frozen=True)
-class Place:
-    """A cutting from a breast that leaves its close-up room to turn and shrink."""
-
-    pixels: np.ndarray
-    tissue: np.ndarray
-    lesion: np.ndarray  # 0 to 255
-    view: np.ndarray
-    is_tight: bool
-
-    def seen(self, view: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        pixels, tissue, lesion = (close_up(each, view, 0) for each in (self.pixels, self.tissue, self.lesion))
-        return levelled(pixels, tissue), tissue, lesion / np.float32(255)
-
-
-def places_in(images: Iterable[LabelledImage], recipe: Recipe) -> list[Place]:
-    """Every outlined lesion, and some normal tissue of the sources whose outlines are tight."""
-    places, rng = [], np.random.default_rng(0)
-    for image in images:
-        decoded, is_tight = DecodedImage(image.pixels, image.spacing, image.is_mlo), recipe.is_tight(image.case.source)
-        with naming_the_row(image.case):
-            fine = decoded.refined(Preprocessing().spacing_mm, recipe.preprocessing.spacing_mm)
-        for lesion in image.lesions():
-            mask = fine.crop(image.mask_of(lesion).astype(np.uint8) * 255)
-            if (mask & fine.mask).any():
-                places.append(_cut(fine, mask, lesion.centre, lesion.diameter_mm, is_tight))
-        if image.case.finding == "none":
-            for centre in fine.to_image_mm(rng.choice(np.argwhere(fine.mask), _PLACES_IN_A_NORMAL)[:, ::-1]):
-                places.append(_cut(fine, np.zeros_like(fine.mask), centre, rng.uniform(5, 20), is_tight))
-    return places
-
-
-def _cut(fine: Breast, lesion: np.ndarray, centre: Point, diameter_mm: float, is_tight: bool) -> Place:
-    view = FRAMING.view(fine, centre, 1.1 * diameter_mm)  # the search's outlines are a little loose
-    middle, reach = np.array(fine.from_image_mm(centre)), 1.5 * SIDE / view[0, 0]
-    (left, top), (right, bottom) = (each.clip(0).astype(int) for each in (middle - reach, middle + reach))
-    view[:, 2] += view[0, 0] * np.array([left, top])
-    pixels, tissue, lesion = (each[top:bottom, left:right].copy() for each in (fine.pixels, fine.mask, lesion))
-    return Place(pixels, tissue, lesion, view, is_tight)
-
-
-class OutlineTask:
+class OutlineTask(TrainingTask):
     figure_name = "Dice"
 
-    def __init__(self, recipe: Recipe, train: list[Place], val: list[Place]) -> None:
+    @staticmethod
+    def examples(cases: list[Case], recipe: Recipe) -> list[Cutting]:
+        """Every outlined lesion, and some normal tissue of the sources whose outlines are tight."""
+        cases = [
+            case
+            for case in cases
+            if (case.finding, case.lesion_label) == ("lesion", "outline")
+            or ((case.finding, case.split) == ("none", "train") and recipe.is_tight(case.source))
+        ]
+        cuttings, rng = [], np.random.default_rng(0)
+        for image in as_served(cases, recipe.preprocessing):
+            cuttings += cut_lesions(image, fine := fine_breast(image, recipe.preprocessing.spacing_mm), FRAMING)
+            if image.case.finding == "none":
+                for centre in fine.to_image_mm(rng.choice(np.argwhere(fine.mask), _PLACES_IN_A_NORMAL)[:, ::-1]):
+                    cuttings.append(cut_tissue(image.case, fine, FRAMING, centre, 1.1 * rng.uniform(5, 20)))
+        return cuttings
+
+    def __init__(self, recipe: Recipe, train: list[Cutting], val: list[Cutting]) -> None:
         self.recipe = recipe
-        self.val = [place for place in val if place.is_tight and place.lesion.any()]
-        self.normals = [place for place in train if not place.lesion.any()]
+        self.val = [each for each in val if recipe.is_tight(each.case.source)]
+        self.normals = [each for each in train if not each.lesion]
         self.tight, self.loose = (
-            [place for place in train if place.lesion.any() and place.is_tight == is_tight]
+            [each for each in train if each.lesion and recipe.is_tight(each.case.source) == is_tight]
             for is_tight in (True, False)
         )
         if not self.tight:
@@ -95,25 +70,23 @@ class OutlineTask:
         own = tight * is_tight + loose * (1 - is_tight)
         return 2 * losses.logistic(own, lesion, 1.0) + losses.soft_dice(own, lesion, lesion.sum((1, 2)) > 0)
 
-    def prepare_epoch(self, epoch: int, predictor: Predictor) -> None:
-        """Every epoch draws from the same places."""
-
     def validate(self, predictor: Predictor) -> float:
         scores = []
-        for image, tissue, lesion in (place.seen(place.view) for place in self.val):
-            inside = expit(predictor.logits_of_batch(image[None])[0, 0]) * tissue
-            scores.append(dice(middle_region(inside), lesion > 0.5))
+        for each in self.val:
+            inside = expit(predictor.logits_of_batch(each.seen(each.view)[None])[0, 0])
+            found = middle_region(inside * close_up(each.tissue, each.view, 0))
+            scores.append(dice(found, each.lesion_in(each.view) > 0.5))
         return float(np.mean(scores))
 
-    def _patch(self, rng: np.random.Generator, place: Place) -> np.ndarray:
+    def _patch(self, rng: np.random.Generator, cutting: Cutting) -> np.ndarray:
         """The close-up, then its targets: the lesion's mask, and whether that is tight."""
-        change = augmentation.random_view(rng, self.recipe.augmentation, np.full(2, SIDE / 2), (SIDE, SIDE))
+        view = augmentation.varied_close_up(rng, self.recipe.augmentation, cutting.view)
         if rng.random() < _SHRUNK_SHARE:
             shrink = rng.uniform(0.5, 1)
-            change = shrink * change + [0, 0, (1 - shrink) * SIDE / 2]
-        image, tissue, lesion = place.seen(change @ np.vstack([place.view, (0, 0, 1)]))
+            view = shrink * view + [0, 0, (1 - shrink) * SIDE / 2]
+        image, lesion = cutting.seen(view), cutting.lesion_in(view)
         if not lesion.any():
-            image, lesion = with_a_mass(rng, image)
+            (image, lesion), tissue = with_a_mass(rng, image), close_up(cutting.tissue, view, 0)
             image, lesion = levelled(image, tissue), lesion * tissue
-        flag = np.full_like(lesion, place.is_tight)
+        flag = np.full_like(lesion, self.recipe.is_tight(cutting.case.source))
         return np.stack([augmentation.vary_appearance(rng, image), lesion, flag], dtype=np.float32)

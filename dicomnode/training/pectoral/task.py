@@ -13,9 +13,11 @@ from dicomnode.imaging.resampling import resize
 from dicomnode.inference.fixed_input import FixedInput
 from dicomnode.inference.predictor import Predictor
 from dicomnode.training.data import augmentation
-from dicomnode.training.data.examples import Example, source_repeats
+from dicomnode.training.data.cases import Case
+from dicomnode.training.data.examples import Example, prepare, source_repeats
 from dicomnode.training.fitting import losses
 from dicomnode.training.fitting.recipes import Recipe
+from dicomnode.training.fitting.task import TrainingTask, drawn_in_batches
 
 _FIRST_SELF_TAUGHT = 0.25  # of the run: before that, the network's own labels are too poor
 _MOST_DOUBT = 0.25  # the area that is neither clearly muscle nor clearly not, over the muscle's
@@ -23,8 +25,17 @@ _SURE = 1.5  # log odds: at even odds, its own labels creep outwards from round 
 _SLIVER_SHARE = 0.3
 
 
-class PectoralTask:
+class PectoralTask(TrainingTask):
     figure_name = "Dice"
+
+    @staticmethod
+    def examples(cases: list[Case], recipe: Recipe) -> list[Example]:
+        usable = [
+            case
+            for case in cases
+            if case.pectoral_mask or (recipe.self_training and (case.split, case.view) == ("train", "MLO"))
+        ]
+        return prepare(usable, recipe.preprocessing)
 
     def __init__(self, recipe: Recipe, train: list[Example], val: list[Example]) -> None:
         assert recipe.input_size
@@ -46,10 +57,8 @@ class PectoralTask:
 
     def batches(self, rng: np.random.Generator) -> Iterator[tuple[float, np.ndarray]]:
         pairs = self.pairs * self.recipe.repeats + self.self_labelled
-        order, [(samples, _)] = rng.permutation(len(pairs)), self.recipe.batches
-        for start in range(0, len(order), samples):
-            indices = order.take(range(start, start + samples), mode="wrap")
-            yield min((start + samples) / len(order), 1), np.stack([self._view(rng, *pairs[i]) for i in indices])
+        for done, indices in drawn_in_batches(rng, len(pairs), self.recipe.batches[0][0]):
+            yield done, np.stack([self._view(rng, *pairs[index]) for index in indices])
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         logits, muscle = F.interpolate(logits, size=self.input.size, mode="bilinear")[:, 0], targets[:, 0]
