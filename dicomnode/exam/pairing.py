@@ -7,12 +7,13 @@ import numpy as np
 from scipy.special import expit
 
 from dicomnode.exam.views import View
-from dicomnode.findings import Finding
+from dicomnode.findings import Finding, Point
 from dicomnode.inference.certainty import log_odds_of, with_certainties
 
 # Compression moves a lesion, but roughly keeps its distance from the nipple and its size.
 _DISTANCE_TOLERANCE_MM = 22.0
 _SIZE_TOLERANCE = math.log(2.2)
+_TRUSTED_NIPPLE_MM = 10.0
 
 
 def is_other_view(view: View, other: View) -> bool:
@@ -50,8 +51,16 @@ def mismatch(view: View, findings: list[Finding], other: View, theirs: list[Find
     return np.linalg.norm(own[:, None] - others[None], axis=2)
 
 
+def _nipple(view: View) -> Point:
+    """The guess from the breast's shape errs alike in both views, so it pairs better than a doubtful find."""
+    found, guess = (
+        each.nipple_in(view.projection == "MLO") for each in (view.anatomy, view.anatomy._replace(nipple=None))
+    )
+    return found if math.dist(found, guess) < _TRUSTED_NIPPLE_MM else guess
+
+
 def _features(view: View, findings: list[Finding], with_direction: bool) -> np.ndarray:
-    offsets = np.reshape([each.centre for each in findings], (-1, 2)) - view.anatomy.nipple_in(view.projection == "MLO")
+    offsets = np.reshape([each.centre for each in findings], (-1, 2)) - _nipple(view)
     offsets[:, 0] *= 1 if view.anatomy.chest_wall_on_left else -1
     place = offsets if with_direction else np.linalg.norm(offsets, axis=1)
     size = np.log([each.area_mm2 + 1 for each in findings]) / 2

@@ -60,7 +60,8 @@ def _whole_reading(exam: Exam) -> list[str]:
     lines, found = [], scores(exam)
     if found.exam is not None:
         sides = ", ".join(f"{side} {score:.0f}" for side in "RL" if (score := found.breasts[side]) is not None)
-        lines.append(f"Exam {found.words} of 100{f' ({sides})' * bool(sides)}: a rank, not a probability of cancer.")
+        sides = sides and f" ({sides})"
+        lines.append(f"Exam {found.words}{sides}: a rank from 0 to 100, not a probability of cancer.")
     elif exam.analysed:
         lines.append("No exam score, since the exam was not searched whole.")
     if exam.density:

@@ -138,4 +138,6 @@ def _new_network(settings: ModelSettings) -> Network:
     for head in (layer for name, layer in network.named_children() if name in ("head", "specks")):
         if encoder in ("efficientnet", "specks"):
             torch.nn.init.constant_(head.get_parameter("bias"), _INITIAL_LOGIT)
+        elif encoder == "convnext" and not settings.architecture.has_decoder:
+            torch.nn.init.zeros_(head.get_parameter("weight"))  # a random one's gradients can wreck the encoder
     return network

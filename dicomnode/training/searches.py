@@ -43,6 +43,6 @@ CLUSTERS = Search(
     CalcificationAnalysis(),
     "calcifications",
     Case.for_clusters,
-    0.85,
+    0.92,
     {"specific": 0.1, "balanced": 0.2, "candidates": 8},
 )

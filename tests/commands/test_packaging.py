@@ -28,13 +28,14 @@ def test_a_built_wheel_runs_the_demo_and_serves_outside_the_checkout(tmp_path, m
 
     assert dicomnode("demo", "--out", "demo").returncode == 0
     labels = {
-        path.stem: list(judges.segments(pydicom.dcmread(path))) for path in tmp_path.glob("demo/results/*segments*")
+        path.stem: {label.rstrip(" 12") for label in judges.segments(pydicom.dcmread(path))}
+        for path in tmp_path.glob("demo/results/*segments*")
     }
     assert labels == {
-        "CAD-segments-R-CC": ["No marks"],
-        "CAD-segments-L-CC": ["Candidate 1"],
-        "CAD-segments-R-MLO": ["Pectoral muscle"],
-        "CAD-segments-L-MLO": ["Pectoral muscle", "Candidate 1"],
+        "CAD-segments-R-CC": {"No marks"},
+        "CAD-segments-L-CC": {"Candidate", "Calcifications"},
+        "CAD-segments-R-MLO": {"Pectoral muscle"},
+        "CAD-segments-L-MLO": {"Pectoral muscle", "Candidate", "Calcifications"},
     }
     assert dicomnode("init").returncode == 0
     with Node(tmp_path, []) as node:

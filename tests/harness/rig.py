@@ -32,7 +32,7 @@ from tests.harness import images, views
 from tests.harness.node import peer
 
 UNREADABLE, NORMAL, FAINT, CLEAR = range(4)  # what the stand-in for the networks makes of an image of this one value
-_FINDINGS = {NORMAL: [], FAINT: [views.candidate(0.3, (80, 100))], CLEAR: [views.candidate(0.9, (82, 108))]}
+_FINDINGS = {NORMAL: [], FAINT: [views.candidate(0.55, (80, 100))], CLEAR: [views.candidate(0.9, (82, 108))]}
 
 
 def filled(image, value):

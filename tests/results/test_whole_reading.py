@@ -54,7 +54,7 @@ def test_both_reports_hold_the_whole_reading(exam, kind):
     report, found = build(kind, exam, uid.generate_uid()), summary(exam)
     text, score = judges.statements(report), f"score {found['exam_score']:.0f}"
     assert report.SeriesDescription.endswith(f", {score} (research use only)")
-    assert f"Exam {score} of 100" in text
+    assert f"Exam {score} (R " in text
     assert "Calcifications were not searched for" not in text
     assert f"L CC: posterior nipple line {found['images'][L_CC]['positioning']['nipple_line_mm']:.0f} mm" in text
     [composition] = judges.find(report, "129715009")

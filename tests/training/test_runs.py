@@ -138,10 +138,10 @@ def test_each_further_network_is_fine_tuned_and_evaluated(fine_table, tmp_path, 
     first_table = next(rows for rows in json.loads(done.stdout).values() if isinstance(rows, list))
     row = {name: cell["value"] if isinstance(cell, dict) else cell for name, cell in first_table[0].items()}
     expected = {
-        "suspicion": {"masses": 1, "positive": 1},
-        "calcifications": {"clusters": 1, "0.1": 1},
-        "nipple": {"images": 2, "median": pytest.approx(0, abs=4)},
-        "density": {"exams": 2},
+        "suspicion": {"masses": 2, "positive": 1},
+        "calcifications": {"clusters": 2, "0.1": 1},
+        "nipple": {"images": 3, "median": pytest.approx(0, abs=4)},
+        "density": {"exams": 3},
     }[network]
     assert {name: row[name] for name in expected} == expected
 

@@ -70,7 +70,7 @@ def test_from_login_to_a_retried_study(node, pacs, browser, tmp_path):
         "R CC",
         "L CC",
     ]
-    assert re.search(r"Exam score \d+ or more of 100", browser.text())
+    assert re.search(r"Exam score \d+ or more", browser.text())
     assert browser.one("#positioning").text.count(" mm at ") == 2
     assert "Candidate 1" in browser.one("#marks").text
     browser.keep("study")

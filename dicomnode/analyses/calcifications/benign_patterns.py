@@ -11,7 +11,7 @@ from dicomnode.imaging.preprocessing import Breast
 from dicomnode.inference.certainty import log_odds_of, with_certainties
 
 _USUAL_RIVALS, _CROWDED_RIVALS, _SCATTER_PENALTY = 0.2, 0.6, 3.2  # mean peaks, and log odds
-_SPARSE, _RICH = 7.0, 14.0  # specks within about 3 mm of one
+_SPARSE, _RICH = 4.5, 7.5  # specks within about 3 mm of one
 _RICHNESS_WEIGHT = 0.3
 _SOLID = 2.0  # in the network's input
 _FINE_MM2, _COARSE_MM2, _COARSE_PENALTY = 0.35, 1.05, 1.65

@@ -107,15 +107,15 @@ RECIPES: dict[tuple[Task, str], Recipe] = {
     ),
     ("suspicion", "default"): Recipe(
         task="suspicion",
-        architecture=Architecture(encoder="shallow", has_decoder=False),
+        architecture=Architecture(encoder="convnext", has_decoder=False),
         preprocessing=Preprocessing(spacing_mm=0.2),
         normalises_bands=False,
         augmentation=Augmentation(
             rotation_degrees=90, scale=0.2, stretch=0.08, shift=0.05, flips=True, appearance=True
         ),
-        epochs=22,
+        epochs=24,
         batches=((24, 128),),
-        learning_rate=1e-3,
+        learning_rate=4e-5,
         average_weights=True,
         flip_average=True,
     ),
@@ -145,15 +145,15 @@ RECIPES: dict[tuple[Task, str], Recipe] = {
     ),
     ("density", "default"): Recipe(
         task="density",
-        architecture=Architecture(encoder="shallow", has_decoder=False),
+        architecture=Architecture(encoder="convnext", has_decoder=False),
         preprocessing=Preprocessing(),
         augmentation=Augmentation(
             rotation_degrees=15, scale=0.12, stretch=0.1, shift=0.05, flips=True, appearance=True
         ),
-        epochs=12,
+        epochs=8,
         batches=((16, 0),),
         input_size=(192, 128),
-        learning_rate=1e-3,
+        learning_rate=6e-5,
         average_weights=True,
         flip_average=True,
         scoring=Scoring(offset=1.5),
