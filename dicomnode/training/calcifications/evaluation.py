@@ -28,9 +28,9 @@ def evaluate(detector: Detector, cases: Sequence[Case], out: Path, with_stress: 
         "Operating points": operating_rows(sources, grading),
     }
     if normals := [each.case for each in detections if each.case.finding == "none"]:
-        curves = faint_clusters.sensitivities(detector, normals, threshold)
+        curves = faint_clusters.sensitivities(detector, normals, grading.threshold("specific"))
         faint_clusters.plot(curves, out / "faint-clusters.png")
-        tables["Simulated clusters: sensitivity at the default, by contrast over the noise"] = [
+        tables["Simulated clusters: sensitivity at the specific point, by contrast over the noise"] = [
             {"specks": count, **{f"{contrast:g}": share for contrast, share in curve.items()}}
             for count, curve in curves.items()
         ]
