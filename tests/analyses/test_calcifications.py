@@ -25,8 +25,8 @@ def fine(drawn, with_cluster):
     return phantom.with_fine_detail(enlarged, 0.1, drawn.cluster_mm if with_cluster else None, seed=1)
 
 
-def marks(detector, pixels, spacing=SPACING):
-    return marked(detector.detect(pixels, spacing, False, only="calcifications"), DEFAULT_POINT)
+def marks(detector, pixels, spacing=SPACING, point=DEFAULT_POINT):
+    return marked(detector.detect(pixels, spacing, False, only="calcifications"), point)
 
 
 @pytest.mark.parametrize("step", [1, -1])
@@ -44,7 +44,8 @@ def test_a_cluster_has_its_place_its_size_and_its_specks(detector, drawn, step):
 @pytest.mark.parametrize("change", detectors.CHANGES)
 def test_other_detectors_give_the_cluster_and_nothing_else(detector, drawn, change):
     changed = halve_towards(*detectors.CHANGES[change](fine(drawn, with_cluster=True), SPACING), 0.15)
-    assert [math.dist(each.centre, drawn.cluster_mm) < 3 for each in marks(detector, *changed)] == [True]
+    found = marks(detector, *changed, "specific")  # the manual's claim is for 0.1 false marks an image
+    assert [math.dist(each.centre, drawn.cluster_mm) < 3 for each in found] == [True]
 
 
 def scattered(rng, side, spacing_mm):
