@@ -34,9 +34,12 @@ class Anatomy(NamedTuple):
         regions, on_left = outcome.regions, bool(outcome.facts["chest_wall_on_left"])
         return cls(regions["breast"], regions.get("muscle"), on_left, outcome.points.get("nipple"))
 
+    def guessed_nipple(self, is_mlo: bool) -> Point:
+        return guess_nipple(self.breast, self.chest_wall_on_left, is_mlo)
+
     def nipple_in(self, is_mlo: bool) -> Point:
         """A guess serves until the network has found it."""
-        return self.nipple or guess_nipple(self.breast, self.chest_wall_on_left, is_mlo)
+        return self.nipple or self.guessed_nipple(is_mlo)
 
     def as_outcome(self) -> Outcome:
         regions = {"breast": self.breast} | ({"muscle": self.muscle} if self.muscle else {})

@@ -37,8 +37,8 @@ def evaluate(detector: Detector, cases: Sequence[Case], out: Path) -> Tables:
         with naming_the_row(image.case):
             anatomy = Anatomy.of(detector.detect(image.pixels, image.spacing, image.is_mlo, only="anatomy"))
         assert image.nipple
-        for own, found in zip(methods.values(), (anatomy, anatomy._replace(nipple=None)), strict=True):
-            own.append(Placing(image.case, image.nipple, found.nipple_in(image.is_mlo)))
+        methods["network"].append(Placing(image.case, image.nipple, anatomy.nipple_in(image.is_mlo)))
+        methods["shape alone"].append(Placing(image.case, image.nipple, anatomy.guessed_nipple(image.is_mlo)))
     worst = sorted(methods["network"], key=lambda each: -each.error_mm)
     tiles = [
         plots.Tile(each.case, f"{each.error_mm:.1f} mm", [[each.stated, each.found]], each.stated) for each in worst
