@@ -6,32 +6,32 @@ from pathlib import Path
 
 import numpy as np
 import requests
-from sqlalchemy import func, insert, literal, select, true
+from sqlalchemy import func
 
 from benchmarks.common import machine, print_table, seconds
+from benchmarks.records import PASSWORD, copy_rows, numbers
 from dicomnode.ledger import credentials
-from dicomnode.ledger.schema import Delivery, Event, Image, Result, Sender, StoredOutcome, Study
+from dicomnode.ledger.schema import Delivery, Event, ExamRecord, Image, NameWord, Result, Sender, StoredOutcome, Study
 from tests.harness import images
 from tests.harness.node import Node, peer
 from tests.harness.pacs import MockPacs
 from tests.harness.programs import dicomnode
 
 STUDIES = 100_000
-PASSWORD = "a password for this benchmark"
 
 
 def fill(node):
     """Copies the one real study's rows, under other numbers, names and UIDs."""
-    counter = select(literal(1).label("n")).cte(recursive=True)
-    counter = counter.union_all(select(counter.c.n + 1).where(counter.c.n < STUDIES))
+    counter = numbers(1, STUDIES)
     n, scattered = counter.c.n, func.hex(func.randomblob(12))
     changes = {
         Study: {
             "id": Study.id + n,
             "study_uid": scattered,
             "accession": scattered,
-            "search_name": func.lower(scattered),
         },
+        NameWord: {"study_id": NameWord.study_id + n, "word": func.lower(scattered)},
+        ExamRecord: {"study_id": ExamRecord.study_id + n, "exam_score": func.abs(func.random()) % 10_000 / 100.0},
         Sender: {"study_id": Sender.study_id + n},
         Image: {"id": Image.id + 4 * n, "study_id": Image.study_id + n, "sop_uid": scattered},
         StoredOutcome: {"image_id": StoredOutcome.image_id + 4 * n},
@@ -41,12 +41,7 @@ def fill(node):
     }
     with node.ledger.write() as session:
         for table, changed in changes.items():
-            columns = {column.name: column for column in table.__table__.columns if column.name != "id"} | changed
-            session.execute(
-                insert(table).from_select(
-                    list(columns), select(*columns.values()).select_from(counter).join(table, true())
-                )
-            )
+            copy_rows(session, table, counter, changed)
     node.ledger.forget_deleted()
 
 
@@ -71,6 +66,8 @@ def works(node):
         "studies?q=phantom",
         f"studies?q={time.strftime('%Y%m%d')}",
         "studies?trouble=true",
+        "studies?order=score&unreviewed=true",
+        "studies?min_score=50",
         "studies/1",
         "audit",
         "peers",

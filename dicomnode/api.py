@@ -10,9 +10,10 @@ from typing import Any
 from PIL.Image import Image
 from pydicom import Dataset, dcmread, uid
 
+from dicomnode import findings
 from dicomnode.analyses.detector import Detector
 from dicomnode.errors import UserError
-from dicomnode.findings import DEFAULT_POINT, OPERATING_POINTS, OperatingPoint, Outcomes, Spacing
+from dicomnode.findings import DEFAULT_POINT, OperatingPoint, Outcomes, Spacing
 from dicomnode.kinds import DEFAULT_OUTPUTS, SOP_CLASSES, Output
 from dicomnode.offline.studies import examine, survey
 from dicomnode.offline.walking import find_files
@@ -68,13 +69,15 @@ class Analyzer:
 
         `spacing`, in mm, serves the files that state none.
         """
-        if operating_point not in OPERATING_POINTS:
-            raise UserError(f"the operating point must be one of {', '.join(OPERATING_POINTS)}")
+        try:
+            point = findings.operating_point(operating_point)
+        except ValueError as error:
+            raise UserError(str(error)) from error
         found = survey(find_files(map(Path, paths)), None if spacing is None else checked_spacing(spacing))
         for path, reason in found.unreadable.items():
             raise UserError(f"cannot read {path}: {reason}")
         version = self._detector.models.version
-        return [StudyResult(examine(study, self._detect, operating_point, version)) for study in found.studies]
+        return [StudyResult(examine(study, self._detect, point, version)) for study in found.studies]
 
     def _detect(self, path: Path, spacing: Spacing) -> Outcomes:
         return analyse_with(self._detector.models, self._detector.find, path, spacing).outcomes

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     SecretStr,
@@ -21,10 +22,18 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from dicomnode.errors import UserError
-from dicomnode.findings import DEFAULT_POINT, OperatingPoint
+from dicomnode.findings import DEFAULT_POINT, OperatingPoint, operating_point
 from dicomnode.kinds import DEFAULT_OUTPUTS, Kind, Output
 
 ENVIRONMENT_PREFIX = "DICOMNODE_"
+
+
+class PeerMistake(ValueError):
+    """One that only several keys together make. It names the key to mend, so that a form can mark its field."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
 
 
 def _ae_title(title: str) -> str:
@@ -69,6 +78,7 @@ AETitle = Annotated[str, AfterValidator(_ae_title)]
 Host = Annotated[str, AfterValidator(_host)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Positive = Annotated[float, Field(gt=0, le=1e6)]
+Point = Annotated[OperatingPoint, BeforeValidator(operating_point)]
 Count = Annotated[int, Field(ge=1)]
 LocalPath = Annotated[Path, AfterValidator(_beside_config)]
 ExistingPath = Annotated[LocalPath, AfterValidator(_existing)]
@@ -102,6 +112,7 @@ class NodeSettings(Section):
     undeliverable_after_days: Positive = 3
     keep_days: Positive = 14
     keep_audit_days: Positive = 730
+    keep_record_days: Annotated[float, Field(ge=0, le=1e6)] = 3650
     min_free_mb: Annotated[int, Field(ge=0)] = 1024
     max_associations: Count = 32
     max_images_per_study: Count = 100
@@ -110,7 +121,8 @@ class NodeSettings(Section):
 
 class AnalysisSettings(Section):
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
-    operating_point: OperatingPoint = DEFAULT_POINT
+    operating_point: Point = DEFAULT_POINT
+    device_points: dict[str, Point] = {}
     models: ExistingPath | None = None
     workers: Count | None = None
     time_limit_seconds: Positive = 120
@@ -119,6 +131,9 @@ class AnalysisSettings(Section):
     cluster_certificate: ExistingPath | None = None
     cluster_private_key: ExistingPath | None = None
     cluster_trusted: ExistingPath | None = None
+
+    def point_for(self, device: str) -> OperatingPoint:
+        return self.device_points.get(device, self.operating_point)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -169,6 +184,11 @@ class Peer(Section):
     def can_receive(self) -> bool:
         return bool(self.port or self.stow_url)
 
+    def renamed(self, old: str, new: str) -> "Peer":
+        """With the new title wherever it has the old."""
+        titles = [new if title == old else title for title in (self.ae_title, *self.reply_to)]
+        return self.model_copy(update={"ae_title": titles[0], "reply_to": tuple(titles[1:])})
+
     def kinds_from(self, sender: "Peer") -> list[Kind]:
         """What this peer gets for a study from the sender. Where both list outputs, it gets those in both."""
         stated = [peer.outputs for peer in (self, sender) if "outputs" in peer.model_fields_set] or [self.outputs]
@@ -178,11 +198,13 @@ class Peer(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.outputs and not self.reply_to and not self.can_receive:
-            raise ValueError(f"{self.ae_title} needs a port for its results, or stow_url, reply_to or outputs = []")
+            raise PeerMistake(
+                "port", f"{self.ae_title} needs a port for its results, or stow_url, reply_to or outputs = []"
+            )
         if self.storage_commitment and self.stow_url:
-            raise ValueError("storage_commitment cannot be combined with stow_url")
+            raise PeerMistake("storage_commitment", "storage_commitment cannot be combined with stow_url")
         if self.catch_up_days and not self.port:
-            raise ValueError(f"{self.ae_title} needs a port for catch_up_days, on which the node can query it")
+            raise PeerMistake("port", f"{self.ae_title} needs a port for catch_up_days, on which the node can query it")
         return self
 
 
@@ -196,6 +218,10 @@ class Config(Section):
     def peer(self, ae_title: str) -> Peer | None:
         return next((peer for peer in self.peers if peer.ae_title == ae_title.strip()), None)
 
+    @property
+    def receivers(self) -> list[str]:
+        return [peer.ae_title for peer in self.peers if peer.can_receive]
+
     def destinations(self, sender: Peer) -> list[Peer]:
         return [peer for peer in self.peers if peer.ae_title in (sender.reply_to or [sender.ae_title])]
 
@@ -203,14 +229,16 @@ class Config(Section):
     def _check(self) -> Self:
         for peer in self.peers:
             if self.peer(peer.ae_title) is not peer:
-                raise ValueError(f"two peers have the ae_title {peer.ae_title}")
+                raise PeerMistake("ae_title", f"two peers have the ae_title {peer.ae_title}")
             if peer.token and sum(other.token == peer.token for other in self.peers) > 1:
                 raise ValueError(f"{peer.ae_title} shares its token with another peer")
             if peer.tls and not self.tls:
-                raise ValueError(f"{peer.ae_title} has tls = true, which needs a [tls] section")
+                raise PeerMistake("tls", f"{peer.ae_title} has tls = true, which needs a [tls] section")
             for title in peer.reply_to:
                 if not ((target := self.peer(title)) and target.can_receive):
-                    raise ValueError(f"reply_to of {peer.ae_title} names {title}, which is no peer with a port")
+                    raise PeerMistake(
+                        "reply_to", f"reply_to of {peer.ae_title} names {title}, which is no peer with a port"
+                    )
         return self
 
 
@@ -229,13 +257,16 @@ def read_config_text(path: Path) -> str:
         raise UserError(f"{path} is not UTF-8: save it with that encoding") from error
 
 
-def parse_config(text: str, path: Path) -> Config:
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(text)
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         hint = ". Write a Windows path in 'single quotes'" if "\\" in text else ""
         raise UserError(f"{path} is not valid TOML: {error}{hint}") from error
-    overrides = _apply_environment(values)
+
+
+def parse_config(text: str, path: Path) -> Config:
+    overrides = _apply_environment(values := parse_toml(text, path))
     try:
         return Config.model_validate(values, context={"folder": path.resolve().parent})
     except ValidationError as error:
@@ -245,6 +276,14 @@ def parse_config(text: str, path: Path) -> Config:
 
 def describe_errors(error: ValidationError) -> str:
     return "; ".join(map(_describe, error.errors()))
+
+
+def peer_keys_at_fault(error: BaseException | None) -> set[str]:
+    """From the cause of the UserError that refused a config."""
+    problems = error.errors() if isinstance(error, ValidationError) else []
+    keys = {str(each["loc"][2]) for each in problems if each["loc"][:1] == ("peers",) and len(each["loc"]) > 2}
+    causes = (each.get("ctx", {}).get("error") for each in problems)
+    return keys | {cause.key for cause in causes if isinstance(cause, PeerMistake)}
 
 
 def _apply_environment(values: dict[str, Any]) -> list[str]:

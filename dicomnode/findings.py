@@ -1,5 +1,6 @@
 """The words that every package shares. Points are (x, y) in mm from the upright image's top-left corner."""
 
+from contextlib import suppress
 from typing import Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, JsonValue
@@ -7,10 +8,21 @@ from pydantic import BaseModel, JsonValue
 Point = tuple[float, float]
 Outline = list[Point]
 Spacing = tuple[float, float]  # mm between rows, and between columns
-OperatingPoint = Literal["screening", "specific", "balanced", "candidates"]
+NamedPoint = Literal["screening", "specific", "balanced", "candidates"]
+OperatingPoint = NamedPoint | float  # a number is the certainty above which a finding of any kind is marked
 
-OPERATING_POINTS: tuple[OperatingPoint, ...] = get_args(OperatingPoint)  # each shows the marks of those before it
-DEFAULT_POINT: OperatingPoint = "screening"
+NAMED_POINTS: tuple[NamedPoint, ...] = get_args(NamedPoint)  # each shows the marks of those before it
+DEFAULT_POINT: NamedPoint = "screening"
+
+
+def operating_point(value: object) -> OperatingPoint:
+    """From a name, a number, or a number as text."""
+    if value in NAMED_POINTS:
+        return value
+    with suppress(ValueError):
+        if 0 < (number := float(str(value))) < 1:
+            return number
+    raise ValueError(f"an operating point is one of {', '.join(NAMED_POINTS)}, or a certainty between 0 and 1")
 
 
 class Concept(NamedTuple):
@@ -48,17 +60,17 @@ class Finding(BaseModel):
 class Grading(BaseModel):
     """How findings become marks. It is stored with them, since other models may be loaded when the exam is whole."""
 
-    thresholds: dict[OperatingPoint, float]
+    thresholds: dict[NamedPoint, float]
     pairing_weight: float = 0.0
     neutral_support: float = 0.0
 
-    def threshold(self, point: OperatingPoint) -> float:
+    def threshold(self, point: NamedPoint) -> float:
         """A point that was never calibrated marks what the next weaker one does, never nothing."""
-        weaker = OPERATING_POINTS[OPERATING_POINTS.index(point) :]
+        weaker = NAMED_POINTS[NAMED_POINTS.index(point) :]
         return next((self.thresholds[each] for each in weaker if each in self.thresholds), 1.0)
 
-    def strictest_point(self, certainty: float) -> OperatingPoint | None:
-        return next((point for point in OPERATING_POINTS if certainty > self.threshold(point)), None)
+    def strictest_point(self, certainty: float) -> NamedPoint | None:
+        return next((point for point in NAMED_POINTS if certainty > self.threshold(point)), None)
 
 
 class Outcome(BaseModel):

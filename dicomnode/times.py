@@ -14,5 +14,9 @@ def ago(moment: float | None) -> str:
     return f"{max(seconds, 0):.0f} s ago"
 
 
+def soon(moment: float | None) -> str:
+    return f"at {datetime.fromtimestamp(moment):%H:%M:%S}" if moment and moment > time.time() + 0.5 else "now"
+
+
 def clock(moment: float | None) -> str:
     return "" if moment is None else f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}"

@@ -7,7 +7,7 @@ from typing import Annotated, get_args
 
 import typer
 
-from dicomnode.cli.common import AsJson, Models, Point, print_json, say, validated
+from dicomnode.cli.common import AsJson, Models, print_json, say, validated
 from dicomnode.kinds import DEFAULT_OUTPUTS, Output
 
 OutputName = StrEnum("OutputName", get_args(Output))  # type: ignore[misc]
@@ -23,7 +23,10 @@ def demo(out: Annotated[Path, typer.Option(help="Where the results go.")] = Path
 def analyze(
     paths: Annotated[list[Path], typer.Argument(help="DICOM files, or folders of them.")],
     out: Annotated[Path, typer.Option(help="Gets a folder for each study.")],
-    operating_point: Annotated[Point | None, typer.Option(help="By default, screening.")] = None,
+    operating_point: Annotated[
+        str | None,
+        typer.Option(help="screening (the default), specific, balanced, candidates, or a certainty, as 0.4."),
+    ] = None,
     output: Annotated[list[OutputName] | None, typer.Option(help="A kind of DICOM result; repeat for more.")] = None,
     spacing: Annotated[
         list[float] | None,
@@ -40,7 +43,7 @@ def analyze(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Analyse files, and write DICOM results, JSON and overlay pictures."""
+    """Analyse files, and write DICOM results, JSON, overlay pictures and a table of the exams."""
     from rich.console import Console
     from rich.progress import Progress
 
@@ -49,14 +52,16 @@ def analyze(
     from dicomnode.errors import Unavailable, UserError
     from dicomnode.exam.statements import notice, statements
     from dicomnode.offline.batch import Batch
+    from dicomnode.offline.folders import write_exam_table
     from dicomnode.offline.studies import survey
     from dicomnode.offline.walking import find_files
     from dicomnode.reading.spacing import checked_spacing
     from dicomnode.workers.process import TaskFailed
 
-    point = operating_point and operating_point.value
-    options = {"device": device, "models": models, "workers": workers, "operating_point": point}
+    options = {"device": device, "models": models, "workers": workers, "operating_point": operating_point}
     defaults = load_config(config).analysis.model_dump(exclude_none=True) if config else {}
+    if operating_point:
+        defaults.pop("device_points", None)
     settings = validated(
         AnalysisSettings, **defaults | {key: each for key, each in options.items() if each is not None}
     )
@@ -79,6 +84,8 @@ def analyze(
         except TaskFailed as error:
             logging.getLogger(__name__).error("a worker failed: %s", error)
             raise UserError(f"a worker failed: {error.reason}") from error
+    if reports:
+        write_exam_table(out)
     skipped, unreadable = ({str(path): why for path, why in each.items()} for each in (found.skipped, found.unreadable))
     if as_json:
         print_json({"studies": reports, "skipped": skipped, "unreadable": unreadable, "notice": notice(ANALYSES)})

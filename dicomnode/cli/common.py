@@ -3,7 +3,6 @@
 import getpass
 import json
 import os
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,13 +13,6 @@ from dicomnode.errors import UserError
 if TYPE_CHECKING:
     from dicomnode.config import Config
     from dicomnode.ledger.database import Ledger
-
-
-class Point(StrEnum):
-    screening = "screening"
-    specific = "specific"
-    balanced = "balanced"
-    candidates = "candidates"
 
 
 DEFAULT_CONFIG = Path("config.toml")
@@ -36,6 +28,14 @@ def open_ledger(path: Path) -> tuple["Config", "Ledger"]:
 
     config = load_config(path)
     return config, Ledger(config.node.data_dir)
+
+
+def open_records(path: Path) -> tuple["Config", "Ledger"]:
+    from dicomnode.service.records import write_those_lacking
+
+    config, ledger = open_ledger(path)
+    write_those_lacking(ledger)
+    return config, ledger
 
 
 def actor() -> str:

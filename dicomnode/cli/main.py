@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from dicomnode import __version__
-from dicomnode.cli import access, analyze, exchange, operate, setup, training
+from dicomnode.cli import access, analyze, calibrate, evaluate, exchange, export, operate, setup, training
 from dicomnode.errors import UserError
 from dicomnode.logs import silence_libraries
 
@@ -21,7 +21,7 @@ for panel, commands in {
     "Try it": (analyze.demo, analyze.analyze),
     "Run a node": (setup.init, setup.check, operate.serve, operate.status, operate.retry, operate.dismiss),
     "Peers and access": (exchange.send, exchange.pull, access.password, access.token),
-    "Models": (training.train, training.calibrate, training.evaluate),
+    "Trials and models": (export.export, evaluate.evaluate, calibrate.calibrate, training.train),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)

@@ -63,15 +63,17 @@ def status(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None
             )
             if peer.error:
                 say(f"  last error, {ago(peer.error_at)}: {peer.error}")
+        if now.rejected_callers:
+            say(f"Rejected callers: {now.rejected_callers}. The console's Peers page says why.")
         for alert in now.alerts:
             say(f"ALERT: {alert}")
         if now.dismissible_through is not None:
-            say("When you have seen to the alerts about studies, clear them with `dicomnode dismiss`.")
+            say("When you have seen to the alerts about studies and devices, clear them with `dicomnode dismiss`.")
     raise typer.Exit(bool(now.alerts))
 
 
 def dismiss(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
-    """Clear the alerts about studies, once you have seen to them."""
+    """Clear the alerts about studies and devices, once you have seen to them."""
     from dicomnode.ledger import alerts
 
     _, ledger = open_ledger(config)

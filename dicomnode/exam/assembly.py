@@ -11,7 +11,7 @@ from dicomnode.exam.choosing import choose
 from dicomnode.exam.marks import Mark, number_lesions
 from dicomnode.exam.pairing import weigh
 from dicomnode.exam.views import STANDARD_VIEWS, V, view_name
-from dicomnode.findings import OPERATING_POINTS, Finding, OperatingPoint
+from dicomnode.findings import NAMED_POINTS, Finding, NamedPoint, OperatingPoint
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,10 @@ class Exam(Generic[V]):
         return [mark for mark in shown if view in (None, mark.view)]
 
     @property
-    def weaker_points(self) -> tuple[OperatingPoint, ...]:
-        return OPERATING_POINTS[OPERATING_POINTS.index(self.operating_point) + 1 :]
+    def weaker_points(self) -> tuple[NamedPoint, ...]:
+        """Those that may show more marks. Beside a number, any of them may."""
+        point = self.operating_point
+        return NAMED_POINTS if isinstance(point, float) else NAMED_POINTS[NAMED_POINTS.index(point) + 1 :]
 
     def weaker_marks(self, view: V) -> list[Mark[V]]:
         return [mark for mark in self.candidates if mark.view is view and not mark.is_shown_at(self.operating_point)]

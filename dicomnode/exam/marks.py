@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from dicomnode.analyses.analysis import Analysis, Marking
 from dicomnode.exam.pairing import is_other_view, is_retake, mismatch
 from dicomnode.exam.views import V
-from dicomnode.findings import OPERATING_POINTS, Finding, OperatingPoint
+from dicomnode.findings import NAMED_POINTS, Finding, NamedPoint, OperatingPoint
 
 
 @dataclass(eq=False)
@@ -18,7 +18,7 @@ class Mark(Generic[V]):
     view: V
     analysis: Analysis
     finding: Finding  # with the certainty that the whole exam gives it
-    strictest_point: OperatingPoint  # the strictest that shows it
+    strictest_point: NamedPoint  # the strictest that shows it
     number: int = 0
     lesion: list["Mark[V]"] = field(default_factory=list)  # this mark, and those of the same lesion in other views
 
@@ -33,6 +33,11 @@ class Mark(Generic[V]):
         return f"{self.view.uid} {self.analysis.name} {self.finding.centre}"
 
     @property
+    def size(self) -> str:
+        specks = f", {len(self.finding.specks)} specks" if self.finding.specks else ""
+        return f"{self.finding.long_axis_mm:.0f} mm{specks}"
+
+    @property
     def label(self) -> str:
         return f"{self.marking.label} {self.number}"
 
@@ -43,15 +48,16 @@ class Mark(Generic[V]):
 
     @property
     def caption(self) -> str:
-        specks = f", {len(self.finding.specks)} specks" if self.finding.specks else ""
-        return f"{self.number}: {self.percent}, {self.finding.long_axis_mm:.0f} mm{specks}"
+        return f"{self.number}: {self.percent}, {self.size}"
 
     @property
     def tracking_id(self) -> str:
         return f"{self.label} in {' and '.join(dict.fromkeys(mark.view.name for mark in self.lesion))}"
 
     def is_shown_at(self, point: OperatingPoint) -> bool:
-        return OPERATING_POINTS.index(self.strictest_point) <= OPERATING_POINTS.index(point)
+        if isinstance(point, float):
+            return self.finding.certainty > point
+        return NAMED_POINTS.index(self.strictest_point) <= NAMED_POINTS.index(point)
 
 
 def number_lesions(marks: Sequence[Mark[V]], point: OperatingPoint) -> None:

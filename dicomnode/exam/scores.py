@@ -22,7 +22,11 @@ class Scores:
     @property
     def words(self) -> str:
         """Short enough for a series description."""
-        return "no score" if self.exam is None else f"score {self.exam:.0f}{' or more' * self.is_partial}"
+        return "no score" if self.exam is None else f"score {in_words(self.exam, self.is_partial)}"
+
+
+def in_words(score: float, is_partial: bool) -> str:
+    return f"{score:.0f} or more" if is_partial else f"{score:.0f}"
 
 
 def scores(exam: Exam) -> Scores:

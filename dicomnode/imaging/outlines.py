@@ -51,8 +51,8 @@ def fill_outline(outline: Outline, shape: tuple[int, ...], spacing: Spacing) -> 
     return fill(np.array(outline) / spacing[::-1], shape)
 
 
-def circle(radius: float) -> np.ndarray:
-    angles = np.arange(12) * np.pi / 6
+def circle(radius: float, corners: int = 12) -> np.ndarray:
+    angles = np.arange(corners) * np.pi / (corners / 2)
     return radius * np.column_stack([np.cos(angles), np.sin(angles)])
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from dicomnode.findings import Grading, OperatingPoint
+from dicomnode.findings import Grading, NamedPoint
 from dicomnode.imaging.preprocessing import Preprocessing
 
 
@@ -30,7 +30,7 @@ class Scoring(Settings):
     neutral_support: float = 0.0
     breast_proper_only: bool = False  # leaves out the skin, the nipple and the abdominal wall
     outline_level: float = Field(default=0.5, gt=0, lt=1)
-    thresholds: dict[OperatingPoint, float] = {}
+    thresholds: dict[NamedPoint, float] = {}
 
     @property
     def grading(self) -> Grading:

@@ -9,16 +9,18 @@ from sqlalchemy import select
 
 from dicomnode.errors import UserError
 from dicomnode.ledger.database import Ledger, record
-from dicomnode.ledger.schema import Credential
+from dicomnode.ledger.schema import Credential, Role
 
 SHORTEST_PASSWORD = 10
 
 
-def set_password(ledger: Ledger, actor: str, user: str, password: str) -> None:
+def set_password(ledger: Ledger, actor: str, user: str, password: str, role: Role | None = None) -> None:
+    """With no role, a user keeps theirs, and a new one is an admin."""
     if len(password) < SHORTEST_PASSWORD:
         raise UserError(f"a password needs at least {SHORTEST_PASSWORD} characters")
     salt = secrets.token_bytes(16)
-    _store(ledger, actor, Credential(kind="password", name=user, salt=salt, digest=_stretch(password, salt)))
+    role = role or (earlier.role if (earlier := password_of(ledger, user)) else "admin")
+    _store(ledger, actor, Credential(kind="password", name=user, salt=salt, digest=_stretch(password, salt), role=role))
 
 
 def new_token(ledger: Ledger, actor: str, name: str) -> str:
@@ -40,16 +42,13 @@ def has_users(ledger: Ledger) -> bool:
         return session.scalar(select(Credential).filter_by(kind="password").limit(1)) is not None
 
 
-def password_salt(ledger: Ledger, user: str) -> bytes | None:
-    """Changes with the password, so a login that remembers it ends with it."""
+def password_of(ledger: Ledger, user: str) -> Credential | None:
     with ledger.read() as session:
-        credential = session.get(Credential, ("password", user))
-        return credential.salt if credential else None
+        return session.get(Credential, ("password", user))
 
 
 def is_password(ledger: Ledger, user: str, password: str) -> bool:
-    with ledger.read() as session:
-        stored = session.get(Credential, ("password", user)) or Credential(salt=bytes(16), digest=b"")
+    stored = password_of(ledger, user) or Credential(salt=bytes(16), digest=b"")
     return hmac.compare_digest(_stretch(password, stored.salt), stored.digest)
 
 
@@ -64,7 +63,9 @@ def _store(ledger: Ledger, actor: str, credential: Credential) -> None:
         raise UserError("a name has 1 to 64 letters, digits, dots, dashes and @ signs")
     with ledger.write() as session:
         session.merge(credential)
-        record(session, None, actor, "set", f"the {credential.kind} of {credential.name}")
+        record(
+            session, None, actor, "set", f"the {credential.kind} of {credential.name}, as {credential.role or 'admin'}"
+        )
 
 
 def _stretch(password: str, salt: bytes) -> bytes:

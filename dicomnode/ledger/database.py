@@ -18,6 +18,7 @@ from sqlalchemy.orm import Session
 from dicomnode.errors import UserError
 from dicomnode.ledger.ownership import is_served
 from dicomnode.ledger.schema import VERSION, Event, Fact, PeerStatus, Study
+from dicomnode.spelling import identifier_form
 
 log = logging.getLogger(__name__)
 
@@ -76,11 +77,13 @@ class Ledger:
         for message in session.info.get("messages", ()):
             log.info("%s", message)
 
-    def note_peer_error(self, ae_title: str, error: str) -> None:
-        """Skipped when the disk is full: the caller has logged the error too."""
+    def note_peer_error(self, ae_title: str, error: str, next_try_at: float | None = None) -> None:
+        """With a next try, it is an outage. Skipped when the disk is full: the caller has logged the error too."""
         with suppress(OperationalError), self.write() as session:
             status = peer_status(session, ae_title)
             status.error_at, status.error = time.time(), error
+            if next_try_at:
+                status.outage, status.next_try_at = error, next_try_at
 
     def nudge(self) -> None:
         """Ask a running node to try its peers now."""
@@ -100,6 +103,10 @@ class Ledger:
 
     def keyed_digest(self, *parts: object) -> str:
         return keyed_digest(self._key, *parts)
+
+    def identifier_key(self, identifier: str) -> str | None:
+        """Of an accession number or a patient ID, however a spreadsheet has respelled it."""
+        return self.keyed_digest("identifier", form) if (form := identifier_form(identifier)) else None
 
     @cached_property
     def _key(self) -> str:
@@ -135,9 +142,9 @@ def keyed_digest(key: str, *parts: object) -> str:
     return hmac.new(key.encode(), repr(parts).encode(), "sha256").hexdigest()[:32]
 
 
-def new_file_name() -> str:
+def new_file_name(suffix: str = "dcm") -> str:
     """Never derived from anything that was received."""
-    return f"{secrets.token_hex(16)}.dcm"
+    return f"{secrets.token_hex(16)}.{suffix}"
 
 
 def discard(session: Session, *names: str | None) -> None:

@@ -1,59 +1,118 @@
 """What the console and the commands show. Each query uses an index, so a full ledger is as quick as an empty one."""
 
 import re
-import unicodedata
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Annotated, Literal
 
-from sqlalchemy import ColumnElement, or_, select
+from pydantic import BaseModel, BeforeValidator, Field
+from sqlalchemy import ColumnElement, CompoundSelect, Select, func, intersect, select, union
 from sqlalchemy.orm import InstrumentedAttribute, Session, selectinload
 
-from dicomnode.ledger.schema import IS_UNROUTABLE, OWED, UNSENT, Alert, Delivery, Event, Image, Result, Sender, Study
+from dicomnode.ledger.schema import (
+    IS_UNROUTABLE,
+    OWED,
+    UNSENT,
+    Alert,
+    Delivery,
+    Event,
+    ExamRecord,
+    Image,
+    NameWord,
+    Result,
+    Sender,
+    Study,
+)
+from dicomnode.spelling import typed_words
 
-PAGE_SIZE = 50
+PAGE_SIZE = 50  # a list has one row more if there is a further page
+RowNumber = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-def search_form(name: str) -> str:
-    """Müller^Anna is found by "muller, an"."""
-    letters = "".join(each for each in unicodedata.normalize("NFKD", name) if not unicodedata.combining(each))
-    return " ".join(re.split(r"[\^,\s]+", letters.casefold())).strip()
+class Search(BaseModel):
+    q: str = Field(default="", max_length=200)
+    trouble: bool = False
+    unreviewed: bool = False
+    min_score: Annotated[float | None, BeforeValidator(lambda value: value or None)] = None
+    order: Literal["newest", "score"] = "newest"
+    before: RowNumber | None = None
+    skip: RowNumber = 0
 
 
-def search(session: Session, text: str = "", before: int | None = None, trouble_only: bool = False) -> list[Study]:
-    """Newest first. The text is a study date or UID, or the start of an accession number, patient ID or name."""
-    ids = select(Study.id)
-    if text := text.strip():
-        conditions = [
-            _starts_with(Study.accession, text),
-            _starts_with(Study.patient_id, text),
-            Study.study_uid == text,
-        ]
-        if name := search_form(text):
-            conditions.append(_starts_with(Study.search_name, name))
-        if re.fullmatch(r"\d{4}-?\d\d(-?\d\d)?", text):
-            conditions.append(_starts_with(Study.study_date, text.replace("-", "")))
-        ids = ids.where(or_(*conditions))
-    if trouble_only:
-        unsent = select(Result.study_id).join(Delivery).where(Delivery.state.in_(UNSENT))
-        failed = select(Image.study_id).where(Image.state.in_(("failed", "refused")))
-        unroutable = select(Sender.study_id).join(Study).where(IS_UNROUTABLE)
-        ids = ids.where(Study.id.in_(unsent.union(failed, unroutable, select(Alert.study_id))))
-    if before:
-        ids = ids.where(Study.id < before)
-    page = select(Study).where(Study.id.in_(ids.order_by(Study.id.desc()).limit(PAGE_SIZE))).order_by(Study.id.desc())
+def search(session: Session, wanted: Search) -> list[Study]:
+    """Scores and reviews are known only of the studies that have closed."""
+    ids, number = select(Study.id), Study.id
+    if wanted.unreviewed or wanted.min_score or wanted.order == "score":
+        number = ExamRecord.study_id  # type: ignore[assignment]
+        ids = ids.join(ExamRecord).where(number.is_not(None))
+    if wanted.unreviewed:
+        ids = ids.where(~ExamRecord.reviewed, ExamRecord.marks.is_not(None))
+    if wanted.min_score:
+        ids = ids.where(ExamRecord.exam_score >= wanted.min_score - 0.5)  # as it is shown
+    if text := wanted.q.strip():
+        ids = ids.where(Study.id.in_(_matching(text)))
+    if wanted.trouble:
+        ids = ids.where(_is_in_trouble())
+    if wanted.before:
+        ids = ids.where(Study.id < wanted.before)
+    if wanted.order == "score":
+        ids = ids.order_by(ExamRecord.exam_score.desc())
+    page = session.scalars(ids.order_by(number.desc()).offset(wanted.skip).limit(PAGE_SIZE + 1)).all()
     children = (
-        selectinload(Study.images).selectinload(Image.outcomes),
+        selectinload(Study.exam_record),
+        selectinload(Study.images).defer(Image.header),
         selectinload(Study.senders),
         selectinload(Study.results).selectinload(Result.deliveries),
     )
-    return list(session.scalars(page.options(*children)))
+    found = session.scalars(select(Study).where(Study.id.in_(page)).options(*children))
+    return sorted(found, key=lambda study: page.index(study.id))
+
+
+def _matching(text: str) -> CompoundSelect:
+    """A UID, a day or month, the start of an accession number or patient ID, or of a name's words in any order."""
+    conditions = [_starts_with(Study.accession, text), _starts_with(Study.patient_id, text), Study.study_uid == text]
+    if re.fullmatch(r"\d{4}-?\d\d(-?\d\d)?", text):
+        conditions.append(_starts_with(Study.study_date, digits := text.replace("-", "")))
+        with suppress(ValueError, OverflowError):
+            first = datetime.strptime(f"{digits}01"[:8], "%Y%m%d")
+            end = first + timedelta(days=1) if len(digits) == 8 else (first + timedelta(days=31)).replace(day=1)
+            conditions.append(Study.opened_at.between(first.timestamp(), end.timestamp() - 1e-3))
+    matches: list[Select[int]] = [select(Study.id).where(condition) for condition in conditions]
+    if words := [select(NameWord.study_id).where(_starts_with(NameWord.word, each)) for each in typed_words(text)]:
+        matches.append(intersect(*words).subquery().select())
+    return union(*matches)
+
+
+def _is_in_trouble() -> ColumnElement[bool]:
+    """Anything failed, or any result has not arrived."""
+    by_delivery = select(Result.study_id).join(Delivery)
+    troubled = [
+        by_delivery.where(Delivery.state.in_(UNSENT)),
+        select(Image.study_id).where(Image.state.in_(("failed", "refused"))),
+        select(Sender.study_id).join(Study).where(IS_UNROUTABLE),
+        select(Alert.study_id),
+    ]
+    # Only these can be "not sent", so the others need no look at their results.
+    unserved = [
+        select(Study.id).filter_by(is_trial=True),
+        select(Sender.study_id).filter_by(is_served=False),
+        by_delivery.where(Delivery.state == "cancelled"),
+    ]
+    is_current = Result.state != "superseded"
+    has_arrived = is_current & Result.deliveries.any(Delivery.state.in_(("delivered", "withheld")))
+    is_not_sent = (Study.state == "closed") & Study.results.any(is_current) & ~Study.results.any(has_arrived)
+    return Study.id.in_(union(*troubled, *unserved)) & (is_not_sent | Study.id.in_(union(*troubled)))
 
 
 def audit_trail(session: Session, before: int | None = None) -> list[Event]:
-    events = select(Event).order_by(Event.id.desc()).limit(PAGE_SIZE)
+    events = select(Event).order_by(Event.id.desc()).limit(PAGE_SIZE + 1)
     return list(session.scalars(events.where(Event.id < before) if before else events))
 
 
 def timeline(session: Session, study: Study) -> list[Event]:
-    return list(session.scalars(select(Event).filter_by(study_id=study.id).order_by(Event.id.desc()).limit(500)))[::-1]
+    """Who viewed it is in the audit trail alone."""
+    own = select(Event).where(Event.study_id == study.id, Event.action != "viewed")
+    return list(session.scalars(own.order_by(Event.id.desc()).limit(500)))[::-1]
 
 
 def progress(study: Study) -> str:
@@ -76,6 +135,14 @@ def progress(study: Study) -> str:
     if not study.current_results and any(image.rejection for image in study.views):
         return "rejected"
     return "delivered" if deliveries & {"delivered", "withheld"} else "not sent"
+
+
+def distinct_values(session: Session, indexed: InstrumentedAttribute[str]) -> list[str]:
+    """By a step through the index for each, where DISTINCT would read all of it."""
+    values = [""]
+    while following := session.scalar(select(func.min(indexed)).where(indexed > values[-1])):
+        values.append(following)
+    return values[1:]
 
 
 def _starts_with(column: InstrumentedAttribute[str], text: str) -> ColumnElement[bool]:

@@ -6,19 +6,33 @@ Only `transitions` sets the state of a study, image, result or delivery.
 import time
 from typing import Any, Literal
 
-from sqlalchemy import JSON, ForeignKey, Index, String
+from sqlalchemy import JSON, Dialect, ForeignKey, Index, String, TypeDecorator
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
-from dicomnode.findings import OperatingPoint
+from dicomnode.findings import OperatingPoint, operating_point
 from dicomnode.kinds import ImageKind, ImageState, Kind
 
-VERSION = "2"
+VERSION = "3"
 
 StudyState = Literal["open", "closing", "closed"]
 ResultState = Literal["pending", "written", "failed", "superseded"]
 DeliveryState = Literal["waiting", "committing", "delivered", "undeliverable", "cancelled", "withheld"]
 OWED: tuple[DeliveryState, ...] = ("waiting", "committing")
 UNSENT: tuple[DeliveryState, ...] = (*OWED, "undeliverable")
+PEER_GONE = "the peer is no longer configured to receive"  # the error of a delivery that goes out if it returns
+Judgement = Literal["true", "false", "unsure", "missed"]
+ExamOrigin = Literal["routine", "pull", "upload"]
+Role = Literal["admin", "reader"]
+
+
+class _PointAsText(TypeDecorator[OperatingPoint]):
+    impl, cache_ok = String, True
+
+    def process_bind_param(self, value: OperatingPoint | None, dialect: Dialect) -> str:
+        return str(value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> OperatingPoint:
+        return operating_point(value)
 
 
 class Table(DeclarativeBase):
@@ -40,18 +54,17 @@ class Study(Numbered):
     __tablename__ = "studies"
 
     study_uid: Mapped[str] = mapped_column(index=True)
-    is_trial: Mapped[bool]
+    is_trial: Mapped[bool] = mapped_column(index=True)
     is_background: Mapped[bool]
     sender: Mapped[str]  # who sent its first object
     patient_id: Mapped[str] = mapped_column(String(collation="NOCASE"), index=True)
     issuer: Mapped[str]  # of the patient ID
     patient_name: Mapped[str]
-    search_name: Mapped[str] = mapped_column(index=True)
     accession: Mapped[str] = mapped_column(String(collation="NOCASE"), index=True)
     study_date: Mapped[str] = mapped_column(index=True)
-    operating_point: Mapped[OperatingPoint]
+    operating_point: Mapped[OperatingPoint] = mapped_column(_PointAsText)
     state: Mapped[StudyState]
-    opened_at: Mapped[float] = mapped_column(default=time.time)
+    opened_at: Mapped[float] = mapped_column(default=time.time, index=True)
     waiting_since: Mapped[float] = mapped_column(default=time.time)  # when it last ceased to be closed
     last_image_at: Mapped[float] = mapped_column(default=time.time)
     views_of_others: Mapped[int] = mapped_column(default=0)  # these two are counted when it closes
@@ -64,6 +77,8 @@ class Study(Numbered):
     results: Mapped[list["Result"]] = relationship(
         order_by="Result.id", cascade="all, delete-orphan", back_populates="study"
     )
+    name_words: Mapped[list["NameWord"]] = relationship(cascade="all, delete-orphan")
+    exam_record: Mapped["ExamRecord | None"] = relationship(back_populates="study")
 
     @property
     def views(self) -> list["Image"]:
@@ -72,6 +87,15 @@ class Study(Numbered):
     @property
     def current_results(self) -> list["Result"]:
         return [result for result in self.results if result.is_current]
+
+
+class NameWord(Table):
+    """For the search."""
+
+    __tablename__ = "name_words"
+
+    word: Mapped[str] = mapped_column(primary_key=True)
+    study_id: Mapped[int] = mapped_column(ForeignKey("studies.id", ondelete="CASCADE"), primary_key=True, index=True)
 
 
 class Sender(Numbered):
@@ -83,7 +107,7 @@ class Sender(Numbered):
     title: Mapped[str]
     was_pulled: Mapped[bool]
     is_waiting: Mapped[bool] = mapped_column(index=True)  # for its results to be routed
-    is_served: Mapped[bool]  # when they last were, it was owed something
+    is_served: Mapped[bool] = mapped_column(index=True)  # when they last were, it was owed something
 
 
 class Image(Numbered):
@@ -194,7 +218,7 @@ class Event(Numbered):
 class Alert(Numbered):
     __tablename__ = "alerts"
 
-    study_id: Mapped[int]
+    study_id: Mapped[int | None]
     text: Mapped[str] = mapped_column(index=True)
 
 
@@ -239,6 +263,96 @@ class RejectedImage(Table):
     reason: Mapped[str]
 
 
+class ExamRecord(Numbered):
+    """An exam as a row of `results.exam_table`. It outlives the study, so it names no patient."""
+
+    __tablename__ = "exam_records"
+
+    study_id: Mapped[int | None] = mapped_column(ForeignKey("studies.id", ondelete="SET NULL"), index=True)
+    study_uid: Mapped[str] = mapped_column(index=True)
+    accession_key: Mapped[str | None] = mapped_column(index=True)
+    patient_key: Mapped[str] = mapped_column(index=True)
+    origin: Mapped[ExamOrigin]
+    received_at: Mapped[float] = mapped_column(index=True)
+    day: Mapped[str]  # of the exam, as YYYYMMDD; where that is unknown or in the future, of its arrival
+    study_date: Mapped[str]
+    device: Mapped[str]
+    exam_score: Mapped[float | None]
+    left_score: Mapped[float | None]
+    right_score: Mapped[float | None]
+    score_is_partial: Mapped[bool]
+    density: Mapped[str | None]
+    marks: Mapped[int | None]
+    mass_marks: Mapped[int | None]
+    calcification_marks: Mapped[int | None]
+    highest_certainty: Mapped[float]
+    views: Mapped[int]
+    views_analysed: Mapped[int]
+    missing_views: Mapped[str]
+    views_not_analysed: Mapped[str]
+    views_with_positioning_faults: Mapped[int]
+    positioning_faults: Mapped[str]
+    operating_point: Mapped[str]
+    model_version: Mapped[str]
+    reviewed: Mapped[bool] = mapped_column(default=False)  # every analysed image is
+    split: Mapped[str | None]  # for training: set at the first review, and the same for all of a patient's exams
+    findings: Mapped[list[Any]] = mapped_column(JSON, deferred=True)  # the images of findings.json, less their anatomy
+
+    study: Mapped[Study | None] = relationship(back_populates="exam_record")
+    verdicts: Mapped[list["Verdict"]] = relationship(order_by="Verdict.id", cascade="all, delete-orphan")
+    reviews: Mapped[list["ImageReview"]] = relationship(order_by="ImageReview.id", cascade="all, delete-orphan")
+
+
+class Feedback(Numbered):
+    """What a reader said of one image. It holds for as long as that image has the same pixels and geometry."""
+
+    __abstract__ = True
+
+    record_id: Mapped[int] = mapped_column(ForeignKey("exam_records.id", ondelete="CASCADE"), index=True)
+    sop_uid: Mapped[str]
+    image_key: Mapped[str]
+    reader: Mapped[str]
+    at: Mapped[float] = mapped_column(default=time.time)
+
+
+class Verdict(Feedback):
+    """Of a place and not of a mark, so that it outlasts a new analysis. Points are in mm on the upright image."""
+
+    __tablename__ = "verdicts"
+
+    judgement: Mapped[Judgement]
+    analysis: Mapped[str]
+    centre: Mapped[list[float]] = mapped_column(JSON)
+    outline: Mapped[list[Any]] = mapped_column(JSON)
+
+
+class ImageReview(Feedback):
+    """The reader has seen the whole image, and it holds no lesion but those of the verdicts."""
+
+    __tablename__ = "image_reviews"
+
+    laterality: Mapped[str]
+    view: Mapped[str]
+    kept_file: Mapped[str | None]  # a picture with no patient details, which outlives the purge
+    kept_spacing: Mapped[list[float] | None] = mapped_column(JSON)
+
+
+class WeeklySum(Table):
+    """Of one measure over a device's routine exams. It is kept up as records change, so that no page reads them all."""
+
+    __tablename__ = "weekly_sums"
+    __table_args__ = {"sqlite_with_rowid": False}  # noqa: RUF012
+
+    device: Mapped[str] = mapped_column(primary_key=True)
+    week: Mapped[str] = mapped_column(primary_key=True)  # its Monday
+    measure: Mapped[str] = mapped_column(primary_key=True)
+    basis: Mapped[str] = mapped_column(primary_key=True)  # the models and settings that the measure depends on
+    count: Mapped[int]
+    total: Mapped[float]
+    squares: Mapped[float]
+    has_alerted: Mapped[bool] = mapped_column(default=False)
+
+
 class PeerStatus(Table):
     __tablename__ = "peers"
 
@@ -247,6 +361,8 @@ class PeerStatus(Table):
     delivered_at: Mapped[float | None]
     error_at: Mapped[float | None]
     error: Mapped[str | None]
+    outage: Mapped[str | None]  # why nothing could be sent at the last try
+    next_try_at: Mapped[float | None]  # during an outage
 
 
 class Pull(Numbered):
@@ -269,6 +385,7 @@ class Credential(Table):
     name: Mapped[str] = mapped_column(primary_key=True)
     salt: Mapped[bytes]
     digest: Mapped[bytes]
+    role: Mapped[Role] = mapped_column(default="admin")
 
 
 class Fact(Table):
@@ -280,6 +397,12 @@ class Fact(Table):
 
 Index("ix_studies_state_age", Study.state, Study.last_image_at)
 Index("ix_deliveries_due", Delivery.state, Delivery.peer, Delivery.due_at)
+Index("ix_exam_records_day", ExamRecord.day)
+Index("ix_exam_records_device_day", ExamRecord.device, ExamRecord.day)
+Index(
+    "ix_exam_records_listed", ExamRecord.exam_score, ExamRecord.study_id, sqlite_where=ExamRecord.study_id.is_not(None)
+)
+Index("ix_exam_records_split", ExamRecord.split, sqlite_where=ExamRecord.split.is_not(None))
 
 
 IS_UNROUTABLE = Sender.is_waiting & (Study.state == "closed")  # of a sender, joined with its study

@@ -24,6 +24,7 @@ from dicomnode.ledger.schema import (
     Sender,
     Study,
 )
+from dicomnode.times import soon
 
 _RECENT_DELIVERIES = 100
 _LATE_SECONDS = 900
@@ -40,6 +41,8 @@ class PeerSummary:
     delivered_at: float | None
     error_at: float | None
     error: str | None
+    holdup: str | None  # why its waiting results did not go out at the last try
+    next_try_at: float | None
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Status:
     free_mb: int
     turnaround_seconds: float | None  # the median from a study's last image to the delivery of its reports
     peers: list[PeerSummary]
+    rejected_callers: int  # that gave an AE title, and would be rejected still
     oldest_work_seconds: float  # of any kind that waits
     alerts: list[str]
     dismissible_through: int | None  # set if `dismiss` would clear any: the number of the last alert shown
@@ -75,8 +79,20 @@ def status_of(ledger: Ledger, config: Config) -> Status:
         raised = session.execute(select(Alert.id, Alert.text).order_by(Alert.id).limit(_MOST_ALERTS_SHOWN)).all()
     why_not_ready = facts.get("not ready", "it is starting") if running else "it is not running"
     alerts = [f"The node is not ready: {why_not_ready}."] if why_not_ready else []
+    if running and (problem := facts.get("config problem")):
+        alerts.append(f"The node ignores the latest edit of its config, and keeps the earlier settings: {problem}.")
+    gone = [peer for peer in peers if peer.undeliverable and peer.ae_title not in config.receivers]
     for peer in peers:
-        if peer.undeliverable:
+        if peer.holdup and running:
+            alerts.append(
+                f"Results cannot be sent to {peer.ae_title}: {peer.holdup}. Next try: {soon(peer.next_try_at)}."
+            )
+        if peer in gone:
+            alerts.append(
+                f"Objects for {peer.ae_title} are undeliverable, since it is no peer with a port: "
+                f"{peer.undeliverable}. Add it, and they go out."
+            )
+        elif peer.undeliverable:
             alerts.append(f"Objects for {peer.ae_title} are undeliverable: {peer.undeliverable}. Mend, then retry.")
         if peer.oldest_waiting_seconds > _LATE_SECONDS:
             alerts.append(f"Results have waited {peer.oldest_waiting_seconds / 60:.0f} minutes for {peer.ae_title}.")
@@ -94,10 +110,21 @@ def status_of(ledger: Ledger, config: Config) -> Status:
         free_mb=shutil.disk_usage(ledger.folder).free >> 20,
         turnaround_seconds=turnaround,
         peers=peers,
+        rejected_callers=int(facts.get("rejected callers", 0)) if running else 0,
         oldest_work_seconds=max(*work.values(), *(peer.oldest_waiting_seconds for peer in peers)),
         alerts=[*alerts, *unroutable, *(alert.text for alert in raised)],
-        dismissible_through=raised[-1].id if raised else 0 if unroutable else None,
+        dismissible_through=raised[-1].id if raised else 0 if unroutable or gone else None,
     )
+
+
+def holdup_of(session: Session, delivery: Delivery) -> tuple[str | None, float | None]:
+    """Why it has not arrived, and when it is tried next. The peer's outage is newer than any answer to it."""
+    if delivery.state != "waiting":
+        return delivery.error, None
+    peer = session.get(PeerStatus, delivery.peer) or PeerStatus()
+    if not (reason := peer.outage or delivery.error):
+        return None, None
+    return reason, max(time.time() + max(delivery.due_at - time.monotonic(), 0), peer.next_try_at or 0)
 
 
 def _peers(session: Session, config: Config) -> list[PeerSummary]:
@@ -110,11 +137,10 @@ def _peers(session: Session, config: Config) -> list[PeerSummary]:
     for title in dict.fromkeys([*(peer.ae_title for peer in config.peers), *waiting, *undeliverable]):
         seen = session.get(PeerStatus, title) or PeerStatus()
         (count, oldest), (given_up, _) = (each.get(title, (0, now)) for each in (waiting, undeliverable))
-        summaries.append(
-            PeerSummary(
-                title, count, given_up, now - oldest, seen.received_at, seen.delivered_at, seen.error_at, seen.error
-            )
-        )
+        first = select(Delivery).filter_by(state="waiting", peer=title).order_by(Delivery.due_at).limit(1)
+        holdup = holdup_of(session, delivery) if (delivery := session.scalar(first)) else (None, None)
+        history = (seen.received_at, seen.delivered_at, seen.error_at, seen.error)
+        summaries.append(PeerSummary(title, count, given_up, now - oldest, *history, *holdup))
     return summaries
 
 

@@ -50,7 +50,10 @@ MOVES: dict[type, dict[tuple[str | None, str], str]] = {
         ("waiting", "delivered"): "stored",
         ("committing", "delivered"): "committed, or superseded",
         ("committing", "waiting"): "not committed",
-        **{(state, "undeliverable"): "refused for days, or not built" for state in ("waiting", "committing")},
+        **{
+            (state, "undeliverable"): "refused for days, not built, or its peer is gone"
+            for state in ("waiting", "committing")
+        },
         **{(state, "cancelled"): _EXCLUDED for state in ("waiting", "committing", "undeliverable")},
         **{(state, "delivered"): "it was on its way" for state in ("cancelled", "undeliverable")},
         **{(state, "waiting"): "Resend" for state in ("delivered", "withheld", "cancelled", "undeliverable")},

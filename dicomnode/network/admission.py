@@ -4,7 +4,7 @@ import ipaddress
 import socket
 import time
 from collections import OrderedDict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dicomnode.config import Config, Peer
 
@@ -18,6 +18,7 @@ class Rejection:
     reason: str
     code: tuple[int, int, int] = (1, 1, 3)  # result, source and reason of the A-ASSOCIATE-RJ
     at: float = field(default_factory=time.time)
+    request: tuple[str, bool] | None = None  # the called title and whether over TLS, if the config is to blame
 
 
 class Rejections:
@@ -26,6 +27,7 @@ class Rejections:
     def __init__(self) -> None:
         self._latest: OrderedDict[tuple[str, str], Rejection] = OrderedDict()
         self.count = 0
+        self._standing: tuple[tuple[int, Config | None], list[Rejection]] = (0, None), []
 
     def add(self, rejection: Rejection) -> None:
         key = (rejection.calling, rejection.address)
@@ -38,18 +40,44 @@ class Rejections:
     def newest_first(self) -> list[Rejection]:
         return list(self._latest.copy().values())[::-1]
 
+    def standing(self, config: Config) -> list[Rejection]:
+        """Newest first, each with today's reason, and without those that a change of the config has mended."""
+        if self._standing[0] != (moment := (self.count, config)):  # judging may ask a name server
+            verdicts = (
+                (
+                    judge(config, each.calling, each.request[0], each.address, each.request[1])
+                    if each.request
+                    else each,
+                    each,
+                )
+                for each in self.newest_first()
+            )
+            self._standing = moment, [replace(new, at=old.at) for new, old in verdicts if isinstance(new, Rejection)]
+        return self._standing[1]
+
+    def forget(self, calling: str, address: str) -> None:
+        """The caller has been accepted since."""
+        if self._latest.pop((calling, address), None):
+            self._standing = (0, None), []
+
 
 def judge(config: Config, calling: str, called: str, address: str, over_tls: bool) -> Peer | Rejection:
-    peer = config.peer(calling)
+    """A rejection names every fault, so that the admin need not find them one by one."""
+    peer, own_title = config.peer(calling), config.node.ae_title
+    faults = []  # with the reason's number in the A-ASSOCIATE-RJ
     if not peer:
-        return Rejection(calling, address, "no peer has this AE title")
-    if not is_address_of(peer, address):
-        return Rejection(calling, address, "this address is not the peer's host, nor in its accept_from")
-    if called.strip() != config.node.ae_title:
-        return Rejection(calling, address, f"it called {called!r}, and this node is {config.node.ae_title}", (1, 1, 7))
-    if peer.tls and not over_tls:
-        return Rejection(calling, address, "the peer must use TLS", (1, 1, 1))
-    return peer
+        faults.append(("no peer has this AE title", 3))
+    elif not is_address_of(peer, address):
+        faults.append(("this address is not the peer's host, nor in its accept_from", 3))
+    if called.strip() != own_title:
+        advice = f"on the caller, set the destination's AE title to {own_title}"
+        faults.append((f"it called {called!r}, and this node is {own_title}: {advice}", 7))
+    if peer and peer.tls and not over_tls:
+        faults.append(("the peer must use TLS", 1))
+    if peer and not faults:
+        return peer
+    reason = "; ".join(words for words, _ in faults)
+    return Rejection(calling, address, reason, (1, 1, faults[0][1]), request=(called, over_tls))
 
 
 def is_address_of(peer: Peer, address: str) -> bool:

@@ -164,6 +164,7 @@ class Listener:
             association.acse.send_reject(*verdict.code)
             association.kill()
             return
+        self.rejections.forget(calling, address)
         stream_to_disk(association, self.receiver, self._transfers[association])
         association.acceptor.supported_contexts = contexts.supported_for(request.presentation_context_definition_list)
 

@@ -144,6 +144,8 @@ class Receipt:
     comment: str = ""
     sop_class: str = ""
     sop_uid: str = ""
+    skipped: str | None = None  # why an object that was accepted is not analysed
+    study_id: int | None = None
 
 
 class Receiver(Protocol):

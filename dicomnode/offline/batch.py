@@ -20,7 +20,7 @@ from dicomnode.findings import Outcomes, Spacing
 from dicomnode.kinds import Kind
 from dicomnode.offline.folders import FINDINGS, folders_for, results_in
 from dicomnode.offline.studies import StudyFiles, examine
-from dicomnode.reading.dicom_view import DicomExam
+from dicomnode.reading.dicom_view import DicomExam, device_of
 from dicomnode.results.parts import parts
 from dicomnode.results.summary import summary
 from dicomnode.workers import tasks
@@ -54,7 +54,8 @@ class Batch(ExitStack):
         yield from zip(studies, study_threads.map(self._study, studies, folders), folders, strict=True)
 
     def _study(self, study: StudyFiles, folder: Path) -> DicomExam:
-        exam = examine(study, self._analyse, self.settings.operating_point, self._model_version, self._tasks.map)
+        point = self.settings.point_for(device_of(study.views))
+        exam = examine(study, self._analyse, point, self._model_version, self._tasks.map)
         folder.mkdir(parents=True, exist_ok=True)
         for stale in results_in(folder):
             stale.unlink()

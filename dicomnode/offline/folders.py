@@ -11,6 +11,7 @@ from dicomnode.errors import NotAnalysable
 from dicomnode.exam.patients import Patient, is_one_patient
 from dicomnode.offline.studies import StudyFiles
 from dicomnode.reading.description import describe
+from dicomnode.results.exam_table import COLUMNS, as_csv, exam_row
 
 FINDINGS = "findings.json"
 _RESULT = re.compile(r"findings\.json|(cad_sr|measurement_sr|seg|gsps|capture)(-[\w-]+)?\.dcm|overlay-[\w-]+\.png")
@@ -23,6 +24,19 @@ def folders_for(studies: list[StudyFiles], out: Path) -> list[Path]:
         free = (each for each in _candidates(study, out) if each not in chosen and _may_replace(study, each))
         chosen[next(free)] = None
     return list(chosen)
+
+
+def write_exam_table(out: Path) -> None:
+    """With a row for each study's folder, so that the table grows when further studies are analysed into `out`."""
+    with (out / "exams.csv").open("w", encoding="utf-8", newline="") as file:
+        file.writelines(as_csv(_exam_rows(out)))
+
+
+def _exam_rows(out: Path) -> Iterator[list[object]]:
+    for path in sorted(out.glob(f"*/{FINDINGS}")):
+        with suppress(ValueError, LookupError, TypeError):  # a file of an earlier release, or of another program
+            row = exam_row(json.loads(path.read_text()))
+            yield [row.get(column) for column in COLUMNS]
 
 
 def results_in(folder: Path) -> list[Path]:

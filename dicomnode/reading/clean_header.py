@@ -13,11 +13,14 @@ from dicomnode.reading.attributes import number, numbers, term, terms, text, val
 from dicomnode.reading.greyscale import display_rule
 from dicomnode.reading.spacing import SPACING_KEYWORDS
 from dicomnode.reading.triage import is_synthetic
+from dicomnode.spelling import without_accents
 
 # These identify the patient and the study to the PACS, so they are copied even when they break a rule.
 _IDENTITY = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "StudyInstanceUID")
 _OPTIONAL_TEXT = ("IssuerOfPatientID", "StudyDescription")
 _LONGEST_TEXT = 64
+# With their longest lengths. They are kept in ASCII, so that a device has one name under any character set.
+DEVICE = {"Manufacturer": 64, "ManufacturerModelName": 64, "StationName": 16, "DeviceSerialNumber": 64}
 _NUMBERS = (*SPACING_KEYWORDS, "EstimatedRadiographicMagnificationFactor")
 
 
@@ -32,6 +35,9 @@ def clean_header(header: Dataset) -> Dataset:
             setattr(clean, keyword, value[:_LONGEST_TEXT])
     clean.SeriesInstanceUID = text(header, "SeriesInstanceUID") or uid.generate_uid(entropy_srcs=[clean.SOPInstanceUID])
     clean.Modality = "MG"
+    for keyword, length in DEVICE.items():
+        if value := " ".join(re.findall(r"[!-\[\]-~]+", without_accents(text(header, keyword)))):
+            setattr(clean, keyword, value[:length])
     clean.PatientSex = term(header, "PatientSex") if term(header, "PatientSex") in ("F", "M", "O") else ""
     clean.PatientBirthDate = _date(text(header, "PatientBirthDate"))
     for moment in ("Study", "Content"):

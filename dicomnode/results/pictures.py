@@ -19,7 +19,7 @@ from dicomnode.results.instance import MUSCLE_COLOUR
 PICTURE_MM = 0.25
 _WARNING, _TEXT = (255, 110, 100), (230, 230, 230)
 _FONT, _LINE_HEIGHT, _PADDING = ImageFont.load_default(22), 28, 12
-_CAPTION_FONT, _CAPTION_HEIGHT = ImageFont.load_default(28), 40  # the console's style sheet has the same size
+_CAPTION_FONT, _CAPTION_HEIGHT = ImageFont.load_default(28), 40
 _NARROWEST_TEXT = 480
 _ROOM_BESIDE_NIPPLE_MM = 30
 
@@ -31,7 +31,7 @@ class Picture:
         self._view = view
         self._whole_mm = view.geometry.upright_size_mm()
         on_left = view.anatomy.chest_wall_on_left
-        self._mirrored = view.header.ImageLaterality == ("R" if on_left else "L")
+        self._mirrored = view.hangs_mirrored
         across = [x for x, _ in view.anatomy.breast]
         room = (0, _ROOM_BESIDE_NIPPLE_MM) if on_left else (-_ROOM_BESIDE_NIPPLE_MM, 0)
         bounds = np.add((min(across), max(across)), room).clip(0, self._whole_mm[0]) / PICTURE_MM
@@ -68,6 +68,10 @@ def overlay(exam: DicomExam, view: DicomView) -> Image.Image:
 
 
 def hanging(exam: DicomExam) -> Image.Image:
+    return _with_statements(hung_views(exam), exam)
+
+
+def hung_views(exam: DicomExam) -> Image.Image:
     """Right and left back to back, MLO above CC."""
     rows = [[view and _panel(exam, view) for view in row] for row in hanging_rows(exam.views)]
     width = max(panel.width for row in rows for panel in row if panel)
@@ -79,7 +83,7 @@ def hanging(exam: DicomExam) -> Image.Image:
             sheet.paste(right_breast, (width - right_breast.width, top))
         if left_breast:
             sheet.paste(left_breast, (width + 4, top))
-    return _with_statements(sheet, exam)
+    return sheet
 
 
 def hanging_rows(views: Sequence[DicomView]) -> list[tuple[DicomView | None, DicomView | None]]:

@@ -9,15 +9,20 @@ from dicomnode.analyses import catalogue
 from dicomnode.exam import quality, statements
 from dicomnode.exam.scores import scores
 from dicomnode.findings import Outline
-from dicomnode.reading.dicom_view import DicomExam, DicomMark, DicomView
+from dicomnode.reading.attributes import text
+from dicomnode.reading.dicom_view import DicomExam, DicomMark, DicomView, device_of
 from dicomnode.results import instance
 
 
 def summary(exam: DicomExam) -> dict[str, Any]:
     """Points are [column, row] in the stored image, from the top-left corner of its first pixel."""
-    found = scores(exam)
+    found, header = scores(exam), exam.views[0].header
     return {
-        "study_uid": str(exam.views[0].header.StudyInstanceUID),
+        "study_uid": str(header.StudyInstanceUID),
+        "accession": text(header, "AccessionNumber"),
+        "patient_id": text(header, "PatientID"),
+        "study_date": text(header, "StudyDate"),
+        "device": device_of(exam.views),
         "version": __version__,
         "model_version": exam.model_version,
         "operating_point": exam.operating_point,
@@ -26,6 +31,7 @@ def summary(exam: DicomExam) -> dict[str, Any]:
         "exam_score": found.exam,
         "breast_scores": found.breasts,
         "score_is_partial": found.is_partial,
+        "highest_certainty": max((mark.finding.certainty for mark in exam.candidates), default=0.0),
         "density": exam.density,
         "statements": statements.statements(exam),
         "images": [_image(exam, view) for view in exam.views],

@@ -23,6 +23,10 @@ log = logging.getLogger(__name__)
 _BACK_OFF = 4  # each further pull of one study waits this many times as long
 
 
+def since_fact(title: str) -> str:
+    return f"catching up with {title} since"
+
+
 class CatchingUp:
     def __init__(self, ledger: Ledger, config: Callable[[], Config]) -> None:
         self.ledger, self.config = ledger, config
@@ -66,7 +70,7 @@ class CatchingUp:
 
     def _first_day(self, config: Config, peer: Peer) -> date | None:
         """Never before the day on which it was switched on, nor further back than the audit trail remembers."""
-        name = f"catching up with {peer.ae_title} since"
+        name = since_fact(peer.ae_title)
         with self.ledger.read() as session:
             since = session.scalar(select(Fact.value).filter_by(name=name))
         if peer.catch_up_days is None:

@@ -56,6 +56,8 @@ def run_checks(path: Path) -> Iterator[CheckResult]:
             yield CheckResult(name, True, test(config))
         except (UserError, Unavailable, Unreachable, OSError) as error:
             yield CheckResult(name, False, str(error), mend)
+    if is_served(node.data_dir):
+        Ledger(node.data_dir).nudge()  # a peer that answers again need not wait for its next try
     if not config.peers:
         yield CheckResult("peers", False, "there are none, so nobody may send", "add a [[peers]] entry")
 

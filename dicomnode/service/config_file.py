@@ -1,4 +1,4 @@
-"""The config of a running node. Its peers follow the file, and the rest stays as it was at the start."""
+"""The config of a running node. Its peers and operating points follow the file, and the rest stays as it began."""
 
 import logging
 import threading
@@ -16,24 +16,28 @@ class ConfigFile:
         self.path = path
         self._reading = threading.Lock()
         self._stamp = self._stamp_now()
-        self._config = load_config(path)
+        self._config = self.as_written = load_config(path)
+        self.problem: str | None = None  # why the file is being ignored
 
     def current(self) -> Config:
         """Looks at the file each time, so that nothing is sent under settings that have just been changed."""
         with self._reading:
             if (stamp := self._stamp_now()) != self._stamp:
-                self._stamp = stamp
+                self._stamp, self.problem = stamp, None
                 try:
-                    self._config = self._with_new_peers()
+                    self._follow(load_config(self.path))
                 except UserError as error:
+                    self.problem = str(error)
                     log.error("keeping the peers as they were: %s", error)
             return self._config
 
-    def _with_new_peers(self) -> Config:
-        peers = load_config(self.path).peers
-        if any(peer.tls for peer in peers) and not self._config.tls:
+    def _follow(self, written: Config) -> None:
+        if any(peer.tls for peer in written.peers) and not self._config.tls:
             raise UserError("a new [tls] section needs a restart")
-        return self._config.model_copy(update={"peers": peers})
+        points = {key: getattr(written.analysis, key) for key in ("operating_point", "device_points")}
+        analysis = self._config.analysis.model_copy(update=points)
+        self._config = self._config.model_copy(update={"peers": written.peers, "analysis": analysis})
+        self.as_written = written
 
     def _stamp_now(self) -> tuple[int, int, int] | None:
         with suppress(OSError):

@@ -104,4 +104,4 @@ class Courier(threading.Thread):
         seconds = outbox.back_off(self._failures, self.config().node)
         self._resting_until = time.monotonic() + seconds
         log.warning("cannot send to %s, next try in %g s: %s", self.title, seconds, reason)
-        self.ledger.note_peer_error(self.title, reason)
+        self.ledger.note_peer_error(self.title, reason, time.time() + seconds)

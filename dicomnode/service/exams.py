@@ -31,6 +31,11 @@ def view_of(image: Image, files: Path) -> DicomView:
     return _view(image, files / image.file if image.file else None, outcomes)
 
 
+def bare_view_of(image: Image, files: Path) -> DicomView:
+    """Without its outcomes."""
+    return _view(image, files / str(image.file), {})
+
+
 def patient_of(study: Study) -> Patient:
     return Patient(study.patient_id, study.issuer, study.patient_name)
 

@@ -11,13 +11,13 @@ from dicomnode.exam.views import view_name
 from dicomnode.kinds import ImageState
 from dicomnode.ledger import transitions
 from dicomnode.ledger.database import Ledger, record
-from dicomnode.ledger.queries import search_form
-from dicomnode.ledger.schema import Image, RejectedImage, Sender, Study
+from dicomnode.ledger.schema import Image, NameWord, RejectedImage, Sender, Study
 from dicomnode.reading.description import Description
 from dicomnode.service import repeats
 from dicomnode.service.exams import choice_of, counted_images, patient_of
 from dicomnode.service.memory import Memory
 from dicomnode.service.planning import advance
+from dicomnode.spelling import name_words
 
 _MOST_OBJECTS_LISTED = 500  # of a study; further slices, and objects that are no views, are accepted without a row
 
@@ -192,7 +192,8 @@ class Filing:
                 study.issuer or patient.issuer,
                 max(study.patient_name, patient.name, key=len),
             )
-            study.search_name = search_form(study.patient_name)
+            lacking = name_words(patient.name) - {each.word for each in study.name_words}
+            study.name_words += [NameWord(word=word) for word in lacking]
             return study
         study = Study(
             study_uid=self.received.study_uid,
@@ -202,7 +203,7 @@ class Filing:
             patient_id=patient.id,
             issuer=patient.issuer,
             patient_name=patient.name,
-            search_name=search_form(patient.name),
+            name_words=[NameWord(word=word) for word in name_words(patient.name)],
             accession=self.received.accession,
             study_date=self.received.study_date,
             operating_point=self.config.analysis.operating_point,

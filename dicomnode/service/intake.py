@@ -136,7 +136,7 @@ class Intake:
                 return Receipt(CANNOT_UNDERSTAND, str(error)), False
             with self.ledger.write() as session:
                 record(session, None, transfer.actor, "sent", f"an object that is no mammogram, skipped: {error}")
-            return Receipt(SUCCESS), False
+            return Receipt(SUCCESS, skipped="it is no mammogram"), False
         finally:
             if synced:
                 synced.result()
@@ -144,7 +144,8 @@ class Intake:
             _sync(spool)
         filed = self._file(transfer, received, fetched_by, lambda filing: filing.file(spool.path.name))
         status = CANNOT_UNDERSTAND if filed.refusal else SUCCESS
-        return Receipt(status, filed.refusal or "", received.sop_class, received.sop_uid), filed.keeps_file
+        identity = (received.sop_class, received.sop_uid)
+        return Receipt(status, filed.refusal or "", *identity, received.reason, filed.study.id), filed.keeps_file
 
     def _file_refusal(self, transfer: Transfer, spool: Spool, fetched_by: str | None, reason: str) -> None:
         """If the ledger cannot take even this, the reports still say which standard views are missing."""

@@ -8,19 +8,22 @@ from pathlib import Path
 
 from dicomnode.analyses.model_set import ModelSet
 from dicomnode.config import Config
+from dicomnode.ledger import drift
 from dicomnode.ledger.database import Ledger
 from dicomnode.ledger.ownership import own
 from dicomnode.ledger.schema import Fact
 from dicomnode.network.listener import Listener
-from dicomnode.service import outbox, retention
+from dicomnode.service import outbox, records, retention
 from dicomnode.service.catching_up import CatchingUp
 from dicomnode.service.chores import recurring
+from dicomnode.service.config_audit import record_changes
 from dicomnode.service.config_file import ConfigFile
 from dicomnode.service.courier import Courier
 from dicomnode.service.dispatcher import Dispatcher
 from dicomnode.service.intake import Intake
 from dicomnode.service.puller import Puller
 from dicomnode.service.wakeup import Wakeup
+from dicomnode.workers.picture_worker import PictureWorker
 
 log = logging.getLogger(__name__)
 _SECONDS_TO_FINISH_SENDING = 3.0
@@ -28,12 +31,13 @@ _SECONDS_TO_FINISH_SENDING = 3.0
 
 class Node:
     def __init__(self, config_path: Path) -> None:
-        self.config_path = config_path
-        self._config = ConfigFile(config_path).current
+        self.config_file = ConfigFile(config_path)
+        self._config = self.config_file.current
         self._applied: Config | None = None
-        self._reloading = threading.Lock()
+        self.reloading = threading.RLock()
         self._couriers: dict[str, Courier] = {}
         self._jobs, self._deliveries = Wakeup(), Wakeup()
+        self.pictures = PictureWorker()
         self._cleanup = ExitStack()
         self._published: dict[str, str] = {}
 
@@ -62,13 +66,18 @@ class Node:
         for courier in list(self._couriers.values()):
             courier.try_now()
 
-    def apply_peers(self) -> None:
+    def send_now(self) -> None:
+        outbox.make_due(self.ledger)
+        self.wake()
+
+    def apply_peers(self, actor: str = "the config file", renamed: tuple[str, str] | None = None) -> None:
         """Bring the deliveries and the couriers into line with the config file."""
-        with self._reloading:
+        with self.reloading:
             if (config := self.config) is not self._applied:
+                record_changes(self.ledger, self.config_file.as_written, actor, renamed)
                 outbox.follow_peers(self.ledger, config)
                 if self._applied:
-                    log.info("applied the peers in %s; other settings need a restart", self.config_path)
+                    log.info("applied the peers and operating points of the config; other settings need a restart")
                 self._applied = config
                 self.wake()
             self._start_missing_couriers()
@@ -96,7 +105,10 @@ class Node:
         puller = Puller(self.ledger, self._config, self.intake)
         cleanup.callback(puller.stopping.set)
         puller.start()
-        self._publish_readiness()
+        self.publish_state()
+
+        cleanup.callback(self.pictures.stop)
+        threading.Thread(target=records.write_those_lacking, args=(self.ledger,), daemon=True).start()
 
         node = self.config.node
         housekeeping_seconds = max(min(60, node.keep_days * outbox.DAY, node.undeliverable_after_days * outbox.DAY), 1)
@@ -104,8 +116,9 @@ class Node:
             (self.intake.close_complete_studies, max(min(node.quiet_seconds / 4, 1), 0.1)),
             (self.listener.sweep, 1),
             (self._notice_changes, 1),
-            (self._publish_readiness, 1),
+            (self.publish_state, 1),
             (CatchingUp(self.ledger, self._config).ask_peers_that_are_due, 1),
+            (self.pictures.stop_if_idle, 60),
             (self._keep_house, housekeeping_seconds),
         ]
         for chore, seconds in chores:
@@ -132,15 +145,22 @@ class Node:
     def _notice_changes(self) -> None:
         self.apply_peers()
         if self.ledger.take_nudge():
-            self.wake()
+            self.send_now()
 
     def _keep_house(self) -> None:
-        outbox.refuse_for_removed_peers(self.ledger, self.config)
+        outbox.follow_receivers(self.ledger, self.config)
+        records.write_those_lacking(self.ledger)
+        drift.raise_alerts(self.ledger)
         retention.purge_old(self.ledger, self.config.node)
         retention.make_room(self.ledger, lambda: self.intake.free_mb() >= 2 * self.config.node.min_free_mb)
 
-    def _publish_readiness(self) -> None:
-        facts = {"not ready": self.why_not_ready() or ""}
+    def publish_state(self) -> None:
+        rejected = [each for each in self.listener.rejections.standing(self.config) if each.calling]
+        facts = {
+            "not ready": self.why_not_ready() or "",
+            "config problem": self.config_file.problem or "",
+            "rejected callers": str(len(rejected)),
+        }
         if ready := self.dispatcher.ready:
             facts |= {"device": ", ".join(sorted({info.device for info in ready})), "models": ready[0].model_version}
         self._publish(facts)
@@ -151,4 +171,4 @@ class Node:
             with self.ledger.write() as session:
                 for name, value in facts.items():
                     session.merge(Fact(name=name, value=value))
-            self._published = facts
+                self._published = facts

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sqlalchemy import Select, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, selectinload
 
 from dicomnode.config import Config, NodeSettings
 from dicomnode.kinds import SOP_CLASSES
 from dicomnode.ledger import transitions
 from dicomnode.ledger.database import Ledger, discard, new_file_name, peer_status, record
 from dicomnode.ledger.digests import seal_of
-from dicomnode.ledger.schema import IS_UNROUTABLE, OWED, UNSENT, Delivery, Image, Result, Sender, Study
+from dicomnode.ledger.schema import IS_UNROUTABLE, OWED, PEER_GONE, UNSENT, Delivery, Image, Result, Sender, Study
 from dicomnode.network.commitment import CommitmentReport
 from dicomnode.network.sending import Answer
 from dicomnode.service.chores import carrying_on
@@ -72,6 +72,7 @@ def record_answer(
         if not (delivery := session.get(Delivery, parcel.delivery_id)):
             return
         study, status = delivery.result.study, peer_status(session, delivery.peer)
+        status.outage = status.next_try_at = None
         if answer.outcome in ("busy", "refused"):
             delivery.possible_copies -= 1
         if answer.outcome == "stored":
@@ -103,12 +104,30 @@ def apply_commitment(ledger: Ledger, node: NodeSettings, report: CommitmentRepor
                 record(session, result.study, report.peer, "committed to", result.kind)
 
 
-def refuse_for_removed_peers(ledger: Ledger, config: Config) -> None:
-    receivers = [peer.ae_title for peer in config.peers if peer.can_receive]
-    orphaned = select(Delivery).where(Delivery.state.in_(OWED), Delivery.peer.not_in(receivers))
+def follow_receivers(ledger: Ledger, config: Config) -> None:
+    """What is owed to a peer that has left the config is undeliverable, until it is back: it may only be mistyped."""
+    orphaned = select(Delivery).where(Delivery.state.in_(OWED), Delivery.peer.not_in(config.receivers))
+    given_up = select(Delivery).filter_by(state="undeliverable", error=PEER_GONE)
     with ledger.write() as session:
         for delivery in session.scalars(orphaned).all():
-            _note_refusal(session, delivery, config.node, "the peer is no longer configured to receive")
+            _give_up(session, delivery, PEER_GONE)
+        for delivery in session.scalars(given_up.where(Delivery.peer.in_(config.receivers))).all():
+            transitions.owe(delivery)
+
+
+def make_due(ledger: Ledger) -> None:
+    with ledger.write() as session:
+        session.execute(update(Delivery).filter_by(state="waiting").values(due_at=0.0))
+
+
+def count_lost_under(session: Session, config: Config) -> int:
+    """How many of the results that wait would not go out if these were the settings."""
+    waiting = select(Delivery).where(Delivery.state.in_(OWED))
+    studies = selectinload(Delivery.result).selectinload(Result.study).selectinload(Study.senders)
+    return sum(
+        delivery.peer not in config.receivers or is_excluded(delivery, config)
+        for delivery in session.scalars(waiting.options(studies))
+    )
 
 
 def resume(ledger: Ledger, node: NodeSettings) -> None:
@@ -122,8 +141,9 @@ def follow_peers(ledger: Ledger, config: Config) -> None:
     """After a start or a change of peers: unfinished studies go by the new settings, and all is tried at once."""
     unsent = select(Result.study_id).join(Delivery).where(Delivery.state.in_(UNSENT))
     unrouted = select(Sender.study_id).join(Study).where(IS_UNROUTABLE)
-    with ledger.write() as session:
-        session.execute(update(Delivery).filter_by(state="waiting").values(due_at=0.0))
+    follow_receivers(ledger, config)
+    make_due(ledger)
+    with ledger.read() as session:
         study_ids = session.scalars(unsent.union(unrouted, select(Study.id).filter_by(state="closing"))).all()
     for study_id in study_ids:
         with carrying_on(f"routing study {study_id}"), ledger.write() as session:
@@ -169,6 +189,10 @@ def _note_refusal(session: Session, delivery: Delivery, node: NodeSettings, reas
     now = time.time()
     delivery.error, delivery.refused_since = reason, delivery.refused_since or now
     if now - delivery.refused_since > node.undeliverable_after_days * DAY:
-        transitions.give_up(delivery, reason)
-        detail = f"{delivery.result.kind} for {delivery.peer}: {reason}"
-        record(session, delivery.result.study, "node", "gave up on", detail)
+        _give_up(session, delivery, reason)
+
+
+def _give_up(session: Session, delivery: Delivery, reason: str) -> None:
+    transitions.give_up(delivery, reason)
+    detail = f"{delivery.result.kind} for {delivery.peer}: {reason}"
+    record(session, delivery.result.study, "node", "gave up on", detail)

@@ -14,9 +14,9 @@ from dicomnode.ledger.alerts import raise_alert
 from dicomnode.ledger.database import Ledger, new_file_name, record
 from dicomnode.ledger.digests import content_digest
 from dicomnode.ledger.schema import Result, Study
-from dicomnode.reading.dicom_view import DicomExam
+from dicomnode.reading.dicom_view import DicomExam, device_of
 from dicomnode.results.parts import parts
-from dicomnode.service import routing
+from dicomnode.service import records, routing
 from dicomnode.service.exams import choice_of, counted_images, exam_of
 from dicomnode.service.memory import Memory
 
@@ -57,9 +57,10 @@ def _close(session: Session, ledger: Ledger, config: Config, study: Study) -> No
     if study.views_of_others and not earlier_count:
         raise_alert(session, study, "some of its images name another patient, so its report is partial.")
     study.views_purged = Memory(session, ledger, study).views_absent()
-    study.operating_point = config.analysis.operating_point
+    study.operating_point = config.analysis.point_for(device_of(choice_of(study).counted))
 
     exam = exam_of(study, ledger.files)
+    records.write(session, ledger, study, exam)
     if exam.rejected and not exam.views and any(result.holders for result in study.current_results):
         raise_alert(session, study, "all its images were rejected after results went out. Remove those from the PACS.")
     contents = {kind: _contents(study, exam, kind) for kind in {result.kind for result in study.current_results}}

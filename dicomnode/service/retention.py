@@ -10,11 +10,12 @@ from sqlalchemy.orm import Session
 
 from dicomnode.config import NodeSettings
 from dicomnode.ledger.database import Ledger, discard, record
-from dicomnode.ledger.schema import OWED, Delivery, Event, Image, Pull, Result, Sender, Study
+from dicomnode.ledger.schema import OWED, Delivery, Event, Image, ImageReview, Pull, Result, Sender, Study
+from dicomnode.service import records
 from dicomnode.service.memory import Memory
 from dicomnode.service.outbox import DAY
 
-_OWN_FILE = re.compile(r"[0-9a-f]{32}\.dcm")
+_OWN_FILE = re.compile(r"[0-9a-f]{32}\.(dcm|png)")
 _SECONDS_FOR_LATE_IMAGES = 600
 _STUDIES_AT_ONCE = 10  # keeps each transaction short
 
@@ -29,7 +30,7 @@ def purge_old(ledger: Ledger, node: NodeSettings) -> None:
     with ledger.write() as session:
         session.execute(delete(Event).where(Event.at < time.time() - node.keep_audit_days * DAY))
         session.execute(delete(Pull).where(Pull.state.in_(("fetched", "failed")), Pull.changed_at < cutoff))
-    if purged:
+    if records.remove_older(ledger, time.time() - node.keep_record_days * DAY) or purged:
         ledger.forget_deleted()
 
 
@@ -56,6 +57,7 @@ def remove_orphans(ledger: Ledger) -> None:
     """Files that a crash left without a row. Only for start-up, before anything is received."""
     with ledger.read() as session:
         known = {*session.scalars(select(Image.file)), *session.scalars(select(Result.file).filter_by(state="written"))}
+        known.update(session.scalars(select(ImageReview.kept_file)))
     for path in ledger.files.iterdir():
         if _OWN_FILE.fullmatch(path.name) and path.name not in known:
             with suppress(OSError):

@@ -15,7 +15,7 @@ from dicomnode.inference.settings import ModelSettings
 from dicomnode.inference.torch_engine import TorchEngine, load_network
 from dicomnode.inference.unet import Network, UNet, new_network
 from dicomnode.training.calcifications.task import CalcificationTask
-from dicomnode.training.calibration import calibrated
+from dicomnode.training.calibration import calibrated_after_training
 from dicomnode.training.data.cases import Case
 from dicomnode.training.data.examples import fit_band_references
 from dicomnode.training.density.task import DensityTask
@@ -75,7 +75,7 @@ def train(
     if recipe.second_look and first.settings.scoring.second_look_share:
         print("The second network, which judges the first one's candidates:")
         fit(replace(recipe.second_look, preprocessing=first.settings.preprocessing), cases, draft)
-    workspace.publish(calibrated(search, cases, draft, device) if search else [first])
+    workspace.publish(calibrated_after_training(search, cases, draft, device) if search else [first])
 
 
 def _fit(

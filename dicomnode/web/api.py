@@ -3,15 +3,15 @@
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
 from dicomnode.ledger import alerts, credentials, queries
 from dicomnode.ledger.status import status_of
-from dicomnode.web import peers, studies
+from dicomnode.service import exam_export
+from dicomnode.web import exam_pages, peers, studies
 from dicomnode.web.monitoring import Before
-from dicomnode.web.multipart import receive_parts
-from dicomnode.web.rendering import RowId, TheNode, bearer_token
-from dicomnode.web.study_pages import SearchText
+from dicomnode.web.rendering import RowId, TheNode, attachment, bearer_token
+from dicomnode.web.uploads import receive_uploads
 
 Json = dict[str, Any]
 
@@ -40,12 +40,36 @@ def dismiss(node: TheNode, holder: Holder, through: Before = None) -> Json:
 @router.get("/audit")
 def audit(node: TheNode, before: Before = None) -> list[Json]:
     with node.ledger.read() as session:
-        return list(map(studies.event_data, queries.audit_trail(session, before)))
+        return list(map(studies.event_data, queries.audit_trail(session, before)[: queries.PAGE_SIZE]))
 
 
 @router.get("/studies")
-def search(node: TheNode, q: SearchText = "", before: Before = None, trouble: bool = False) -> list[Json]:
-    return studies.listing(node, q, before, trouble)
+def search(node: TheNode, wanted: Annotated[queries.Search, Query()]) -> list[Json]:
+    return studies.listing(node, wanted)[: queries.PAGE_SIZE]
+
+
+@router.get("/exams.csv")
+def export(node: TheNode, holder: Holder, selection: Annotated[exam_export.Selection, Query()]) -> Response:
+    return attachment(exam_export.export_csv(node.ledger, selection, holder), "exams.csv", "text/csv")
+
+
+@router.get("/exams")
+def list_exams(node: TheNode, wanted: Annotated[exam_pages.Wanted, Query()]) -> list[Json]:
+    return exam_export.newest(node.ledger, wanted, wanted.before)[: queries.PAGE_SIZE]
+
+
+@router.get("/exams/{record_id}")
+def exam(node: TheNode, record_id: RowId) -> Json:
+    if not (found := exam_export.details(node.ledger, record_id)):
+        raise HTTPException(404, "There is no such record.")
+    return found
+
+
+@router.post("/exams/{record_id}/delete")
+def delete_exam(node: TheNode, holder: Holder, record_id: RowId) -> Json:
+    if not exam_pages.delete_record(node, record_id, holder):
+        raise HTTPException(404, "There is no such record.")
+    return {"message": "The record was deleted."}
 
 
 @router.get("/studies/{study_id}")
@@ -60,14 +84,15 @@ def download(node: TheNode, holder: Holder, study_id: RowId) -> Response:
 
 @router.post("/studies/{study_id}/{action}")
 def act(node: TheNode, holder: Holder, study_id: RowId, action: studies.Action) -> Json:
-    return {"message": studies.act(node, study_id, action, holder)}
+    return {"message": studies.act(node, study_id, action, holder)[0]}
 
 
 @router.post("/upload")
 async def upload(request: Request, node: TheNode, holder: Holder) -> Json:
     transfer = node.intake.begin(holder, None)
-    receipts = await receive_parts(request, node.intake, transfer)
-    return {"studies": sorted(transfer.study_ids), "refused": [each.comment for each in receipts if each.status]}
+    files = await receive_uploads(request, node, transfer)
+    refused = [each.reason for each in files if each.outcome == "refused"]
+    return {"studies": sorted(transfer.study_ids), "refused": refused, "files": list(map(asdict, files))}
 
 
 @router.get("/peers")
@@ -77,7 +102,8 @@ def list_peers(node: TheNode) -> list[Json]:
 
 @router.get("/rejected")
 def rejected(node: TheNode) -> list[Json]:
-    return list(map(asdict, node.listener.rejections.newest_first()))
+    names = ("calling", "address", "reason", "code", "at")
+    return [{name: getattr(each, name) for name in names} for each in node.listener.rejections.standing(node.config)]
 
 
 @router.post("/peers", status_code=201)
@@ -87,8 +113,8 @@ def add_peer(node: TheNode, holder: Holder, peer: Json) -> list[Json]:
 
 
 @router.post("/peers/{title:path}/echo")
-def echo(node: TheNode, title: str) -> Json:
-    message, is_answering = peers.echo(node, title)
+def echo(node: TheNode, holder: Holder, title: str) -> Json:
+    message, is_answering = peers.echo(node, holder, title)
     return {"ok": is_answering, "message": message}
 
 

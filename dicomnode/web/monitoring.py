@@ -6,12 +6,14 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
 
-from dicomnode.ledger import alerts, queries
+from dicomnode.ledger import alerts, drift, queries
 from dicomnode.ledger.status import status_of
-from dicomnode.web.login import User
+from dicomnode.service.node import Node
+from dicomnode.web.login import Admin, User
 from dicomnode.web.rendering import TheNode, page, redirect
 
 router = APIRouter()
+_WEEKS_SHOWN = 104
 Before = Annotated[int | None, Query(ge=0, lt=2**63)]
 
 
@@ -21,14 +23,23 @@ def status_page(request: Request, node: TheNode, _: User) -> Response:
 
 
 @router.post("/alerts/dismiss")
-def dismiss(request: Request, node: TheNode, user: User, through: Before = None) -> Response:
+def dismiss(request: Request, node: TheNode, user: Admin, through: Before = None) -> Response:
     with node.ledger.write() as session:
         count = len(alerts.dismiss(session, user, through))
-    return redirect(request, "/", f"Alerts dismissed: {count}.")
+    return redirect(request, "/", f"Alerts dismissed: {count}." if count else "The alerts had been dismissed already.")
+
+
+@router.get("/drift")
+def drift_page(request: Request, node: TheNode, _: User, device: str = "") -> Response:
+    with node.ledger.read() as session:
+        latest = drift.latest_weeks(session)
+        device = device or (latest[0].device if latest else "")
+        weeks = drift.weeks_of(session, device, _WEEKS_SHOWN)
+    return page(request, "drift", latest=latest, device=device, weeks=weeks, measures=drift.MEASURES)
 
 
 @router.get("/audit")
-def audit_page(request: Request, node: TheNode, _: User, before: Before = None) -> Response:
+def audit_page(request: Request, node: TheNode, _: Admin, before: Before = None) -> Response:
     with node.ledger.read() as session:
         return page(request, "audit", events=queries.audit_trail(session, before), page_size=queries.PAGE_SIZE)
 
@@ -69,6 +80,24 @@ def metrics(node: TheNode) -> Response:
         gauge = Gauge(f"dicomnode_{name}", meaning, ["peer"], registry=registry)
         for peer in status.peers:
             gauge.labels(peer.ae_title).set(getattr(peer, attribute) or 0)
+    _add_device_weeks(node, registry)
     rejected = Counter("dicomnode_rejected_associations", "Since the node started", registry=registry)
     rejected.inc(node.listener.rejections.count)
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+
+def _add_device_weeks(node: Node, registry: CollectorRegistry) -> None:
+    def gauge(name: str, meaning: str, *more_labels: str) -> Gauge:
+        meaning = f"{meaning}, in a device's routine exams of this week or last"
+        return Gauge(f"dicomnode_device_{name}", meaning, ["device", "week", *more_labels], registry=registry)
+
+    exams, departs = gauge("exams", "Exams"), gauge("drift", "1 if a measure departs from the past", "measure")
+    means = {name: gauge(name, measure.title) for name, measure in drift.MEASURES.items()}
+    with node.ledger.read() as session:
+        recent = drift.recent_weeks(session)
+    for which, weeks in recent.items():
+        for week in weeks:
+            exams.labels(week.device, which).set(week.exams)
+            for name, mean in week.means.items():
+                means[name].labels(week.device, which).set(mean)
+                departs.labels(week.device, which, name).set(name in week.departures)

@@ -10,14 +10,14 @@ from pathlib import Path
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from dicomnode.errors import UserError
 from dicomnode.network.transport import listening_socket
 from dicomnode.service.node import Node
-from dicomnode.web import api, login, monitoring, peer_pages, stow, study_pages
+from dicomnode.web import api, exam_pages, login, monitoring, peer_pages, stow, study_pages, upload_page, viewer
 from dicomnode.web.protection import Protection
 from dicomnode.web.rendering import page
 
@@ -27,7 +27,7 @@ def create_app(node: Node) -> FastAPI:
     app.state.node, app.state.logins = node, login.Logins()
     app.add_middleware(Protection)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
-    for module in (login, monitoring, study_pages, peer_pages, api, stow):
+    for module in (login, monitoring, viewer, study_pages, exam_pages, upload_page, peer_pages, api, stow):
         app.include_router(module.router)
     for kind in (UserError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)
@@ -71,8 +71,8 @@ def _explain(request: Request, error: Exception) -> Response:
         status, message, headers = error.status_code, error.detail, error.headers
     elif isinstance(error, RequestValidationError):
         message = "; ".join(f"{problem['loc'][-1]}: {problem['msg']}" for problem in error.errors())
-    if request.url.path.startswith(("/api/", "/dicom-web/")):
+    if request.url.path.startswith(("/api/", "/dicom-web/")) or request.headers.get("accept") == "application/json":
         return JSONResponse({"error": message}, status, headers)
     if status == 401:
-        return RedirectResponse("/login", 303)
+        return login.ask_to_log_in(request)
     return page(request, "error", status, message=message)

@@ -10,7 +10,7 @@ from dicomnode.config import Peer
 from dicomnode.network.admission import Rejection, is_address_of
 from dicomnode.network.receiving import OUT_OF_RESOURCES, Receipt
 from dicomnode.results.instance import dataset, reference
-from dicomnode.web.multipart import receive_parts
+from dicomnode.web.multipart import Parts
 from dicomnode.web.rendering import TheNode, address, bearer_token
 
 router = APIRouter(prefix="/dicom-web")
@@ -37,7 +37,9 @@ async def store(
     if node.intake.open_transfers() >= node.config.node.max_associations:
         node.listener.note(Rejection(peer.ae_title, address(request), "max_associations are open"))
         raise HTTPException(503, "max_associations are open.", {"Retry-After": "5"})
-    receipts = await receive_parts(request, node.intake, node.intake.begin(peer.ae_title, peer), study_uid)
+    parts = Parts(node.intake, node.intake.begin(peer.ae_title, peer), study_uid)
+    await parts.receive(request)
+    receipts = parts.receipts
     stored = [receipt for receipt in receipts if not receipt.status]
     failed = [receipt for receipt in receipts if receipt.status]
     answer = dataset(RetrieveURL=None, ReferencedSOPSequence=[_item(receipt) for receipt in stored])

@@ -6,24 +6,29 @@ import zipfile
 from typing import Any, Literal
 
 from fastapi import HTTPException, Response
-from fastapi.responses import StreamingResponse
 from sqlalchemy.orm import Session
 from starlette.background import BackgroundTask
 
 from dicomnode.errors import UserError
-from dicomnode.exam.scores import scores
 from dicomnode.exam.views import view_name
 from dicomnode.ledger import queries
 from dicomnode.ledger.database import record
-from dicomnode.ledger.schema import Event, Image, Study
+from dicomnode.ledger.schema import Delivery, Event, Image, Study
+from dicomnode.ledger.status import holdup_of
 from dicomnode.reading.dicom_view import DicomExam
+from dicomnode.results.exam_table import exam_row
 from dicomnode.results.summary import summary
 from dicomnode.service import actions, outbox
 from dicomnode.service.exams import choice_of, exam_of
 from dicomnode.service.node import Node
+from dicomnode.web.rendering import attachment
 
 Action = Literal["retry", "resend", "analyse-again", "delete"]
 _KIND_NAMES = {"processing": " For Processing", "synthetic": " synthetic 2D", "tomosynthesis": " tomosynthesis"}
+_OF_NO_EXAM = {
+    **{"views": 0, "views_analysed": 0, "missing_views": "", "marks": None, "device": None},
+    **{"exam_score": None, "score_is_partial": True, "density": None},
+}
 
 
 def find(session: Session, study_id: int) -> Study:
@@ -32,21 +37,21 @@ def find(session: Session, study_id: int) -> Study:
     return study
 
 
-def listing(node: Node, text: str, before: int | None, trouble_only: bool) -> list[dict[str, Any]]:
+def listing(node: Node, wanted: queries.Search) -> list[dict[str, Any]]:
     with node.ledger.read() as session:
-        return [
-            _overview(study, exam_of(study, node.ledger.files))
-            for study in queries.search(session, text, before, trouble_only)
-        ]
+        return [_overview(node, study) for study in queries.search(session, wanted)]
 
 
-def details(node: Node, study_id: int, actor: str) -> tuple[dict[str, Any], DicomExam]:
-    with node.ledger.write() as session:
+def details(node: Node, study_id: int, actor: str | None) -> tuple[dict[str, Any], DicomExam]:
+    """With no actor, the viewing is in the audit trail already."""
+    with node.ledger.write() if actor else node.ledger.read() as session:
         study = find(session, study_id)
-        record(session, study, actor, "viewed")
+        if actor:
+            record(session, study, actor, "viewed")
         exam = exam_of(study, node.ledger.files)
         left_out = {view.image_id: reason for view, reason in choice_of(study).stood_in_for.items()}
-        shown = _overview(study, exam) | {
+        shown = _overview(node, study) | {
+            "actions": sorted(actions.available(study, node.config)),
             "images": [
                 {
                     "id": each.id,
@@ -64,10 +69,7 @@ def details(node: Node, study_id: int, actor: str) -> tuple[dict[str, Any], Dico
                     "sop_uid": result.sop_uid,
                     "state": result.state,
                     "is_current": result.is_current,
-                    "deliveries": [
-                        {"peer": each.peer, "state": each.state, "at": each.ended_at, "error": each.error}
-                        for each in result.deliveries
-                    ],
+                    "deliveries": [_delivery(session, each) for each in result.deliveries],
                 }
                 for result in study.results
             ],
@@ -81,31 +83,35 @@ def event_data(event: Event) -> dict[str, Any]:
     return {name: getattr(event, name) for name in ("id", "at", "study_id", "study_uid", "actor", "action", "detail")}
 
 
-def act(node: Node, study_id: int, action: Action, actor: str) -> str:
+def act(node: Node, study_id: int, action: Action, actor: str) -> tuple[str, bool]:
+    """What was done, and whether that is anything."""
     with node.ledger.write() as session:
         study = find(session, study_id)
         match action:
             case "retry":
-                outcome = f"Images and objects queued again: {actions.retry(session, study, actor)}."
+                count = actions.retry(session, study, actor)
+                outcome = f"Images and objects queued again: {count}."
             case "resend":
-                outcome = (
-                    f"Objects to be sent again: {actions.resend(session, node.ledger, node.config, study, actor)}."
-                )
+                count = actions.resend(session, node.ledger, node.config, study, actor)
+                outcome = f"Objects to be sent again: {count}."
             case "analyse-again":
-                outcome = f"Images to be analysed again: {actions.analyse_again(session, node.ledger, study, actor)}."
+                count = actions.analyse_again(session, node.ledger, study, actor)
+                outcome = f"Images to be analysed again: {count}."
             case "delete":
                 actions.delete(session, node.ledger, study, actor)
-                outcome = "The study was deleted from this node."
+                count, outcome = 1, "The study was deleted from this node."
     if action == "delete":
         node.ledger.forget_deleted()
     node.wake()
-    return outcome
+    return outcome, bool(count)
 
 
 def download(node: Node, study_id: int, actor: str) -> Response:
     """The current results and the findings, zipped."""
     with node.ledger.write() as session:
         study = find(session, study_id)
+        if study.state != "closed" or any(result.state == "pending" for result in study.results):
+            raise HTTPException(409, "The study is still being received or analysed, so its results are not whole yet.")
         record(session, study, actor, "downloaded", "the results")
         results = [result for result in study.results if result.state == "written"]
         damaged = [result for result in results if not outbox.is_sound(session, node.ledger, result)]
@@ -119,13 +125,18 @@ def download(node: Node, study_id: int, actor: str) -> Response:
         if exam.views:
             archive.writestr("findings.json", json.dumps(summary(exam), indent=1))
     file.seek(0)
-    headers = {"Content-Disposition": f'attachment; filename="study-{study_id}.zip"'}
-    chunks = iter(lambda: file.read(2**20), b"")
-    return StreamingResponse(chunks, 200, headers, "application/zip", BackgroundTask(file.close))
+    response = attachment(iter(lambda: file.read(2**20), b""), f"study-{study_id}.zip", "application/zip")
+    response.background = BackgroundTask(file.close)
+    return response
 
 
-def _overview(study: Study, exam: DicomExam) -> dict[str, Any]:
-    found = scores(exam)
+def _overview(node: Node, study: Study) -> dict[str, Any]:
+    """The record is quicker to read than the exam, and is up to date while the study is closed."""
+    if study.state == "closed" and study.exam_record:
+        row = vars(study.exam_record)
+    else:
+        exam = exam_of(study, node.ledger.files)
+        row = exam_row(summary(exam)) if exam.views else _OF_NO_EXAM
     return {
         "id": study.id,
         "study_uid": study.study_uid,
@@ -137,13 +148,20 @@ def _overview(study: Study, exam: DicomExam) -> dict[str, Any]:
         "is_trial": study.is_trial,
         "received_at": study.opened_at,
         "progress": queries.progress(study),
-        "views": len(exam.views),
-        "views_analysed": len(exam.analysed),
-        "missing_views": exam.missing_views,
-        "marks": len(exam.marks()) if exam.analysed else None,
-        "exam_score": found.exam,
-        "score_is_partial": found.is_partial,
-        "density": exam.density,
+        **{name: row[name] for name in _OF_NO_EXAM},
+        "missing_views": row["missing_views"].split(", ") if row["missing_views"] else [],
+        "reviewed": row.get("reviewed", False),
+    }
+
+
+def _delivery(session: Session, delivery: Delivery) -> dict[str, Any]:
+    error, next_try_at = holdup_of(session, delivery)
+    return {
+        "peer": delivery.peer,
+        "state": delivery.state,
+        "at": delivery.ended_at,
+        "error": error,
+        "next_try_at": next_try_at,
     }
 
 

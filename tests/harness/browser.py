@@ -5,6 +5,7 @@ from pathlib import Path
 
 from selenium import webdriver
 from selenium.common import WebDriverException
+from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.expected_conditions import staleness_of
 from selenium.webdriver.support.wait import WebDriverWait
@@ -30,6 +31,9 @@ class Browser(webdriver.Chrome):
     def one(self, selector):
         return self.find_element(By.CSS_SELECTOR, selector)
 
+    def all(self, selector):
+        return self.find_elements(By.CSS_SELECTOR, selector)
+
     def text(self):
         return self.one("main").text
 
@@ -38,10 +42,45 @@ class Browser(webdriver.Chrome):
             self.find_element(By.NAME, name).clear()
             self.find_element(By.NAME, name).send_keys(str(value))
 
+    def click(self, label):
+        """In the open confirmation, if there is one."""
+        alike = f"//*[self::a or self::button][starts-with(normalize-space(), '{label}')]"
+        shown = self.all(":popover-open button") or self.find_elements(By.XPATH, alike)
+        next(each for each in shown if each.text.startswith(label)).click()
+
     def press(self, label):
+        """Clicks, and waits for the next page."""
         page = self.one("html")
-        self.find_element(By.XPATH, f"//*[self::a or self::button][starts-with(normalize-space(), '{label}')]").click()
-        WebDriverWait(self, 30, 0.05, [WebDriverException]).until(staleness_of(page))
+        self.until(lambda: self.click(label) or True)
+        self.until(lambda: staleness_of(page)(self))
+
+    def confirm(self, label):
+        """Returns the question."""
+        self.until(lambda: self.click(label) or True)
+        question = self.one(":popover-open").text
+        self.press(label)
+        return question
+
+    def until(self, condition):
+        """A live page may replace an element at any moment."""
+        return WebDriverWait(self, 30, 0.05, [WebDriverException, StopIteration]).until(lambda _: condition())
+
+    def shows(self, text, selector="main"):
+        return self.until(lambda: text in (shown := self.one(selector).text) and shown)
+
+    def log_in(self, url, user, password):
+        self.get(url)
+        self.fill(user=user, password=password)
+        self.press("Log in")
+
+    def keys(self, *keys):
+        ActionChains(self).send_keys(*keys).perform()
+
+    def settle(self):
+        """Until the viewer has its answers, and has drawn its finest tiles."""
+        is_busy = "document.querySelector('[aria-busy=true]:not([hidden])')"
+        frames = f"requestAnimationFrame(() => requestAnimationFrame(() => arguments[0](!{is_busy})))"
+        self.until(lambda: self.execute_async_script(frames))
 
     def keep(self, name):
         if folder := os.environ.get("SCREENSHOTS"):

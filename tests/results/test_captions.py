@@ -1,7 +1,6 @@
 """No caption covers another, and none is cut off."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,9 +10,7 @@ from pydicom import uid
 from dicomnode.results import pictures
 from dicomnode.results.build import build
 from dicomnode.results.captions import place_captions
-from dicomnode.web import rendering
 from tests.harness import exams, images, judges
-from tests.harness.browser import Browser
 from tests.harness.images import L_MLO, R_CC
 from tests.results.test_same_tissue import turned
 
@@ -66,29 +63,6 @@ def test_text_in_pictures_is_whole_and_apart(crowded, exam_of, monkeypatch, name
     assert {mark.caption for mark in exam.marks()} <= {text for _, each in written.values() for text, _ in each}
     for picture, texts in written.values():
         judges.assert_apart_and_inside([box for _, box in texts], picture.size)
-
-
-def test_text_in_the_console_is_whole_and_apart(crowded, tmp_path):
-    viewer = rendering._environment.get_template("viewer.html").render(
-        exam=crowded,
-        rows=pictures.hanging_rows(crowded.views),
-        pictures={view: pictures.Picture(view) for view in crowded.analysed},
-    )
-    style = Path(rendering.__file__).with_name("static") / "console.css"
-    (page := tmp_path / "page.html").write_text(f'<link rel="stylesheet" href="{style.as_uri()}">{viewer}')
-    with Browser(tmp_path, (700, 1300)) as browser:
-        browser.get(page.as_uri())
-        browser.keep("crowded-console")
-        drawn = browser.execute_script("""
-            return [...document.querySelectorAll('svg')].map(svg => [
-                [svg.viewBox.baseVal.width, svg.viewBox.baseVal.height],
-                [...svg.querySelectorAll('text')].map(text => text.getBBox())
-                    .map(box => [box.x, box.y, box.x + box.width, box.y + box.height]),
-            ]);
-        """)
-    assert sum(len(boxes) for _, boxes in drawn) == len(crowded.marks())
-    for size, boxes in drawn:
-        judges.assert_apart_and_inside(boxes, size)
 
 
 def test_text_in_the_presentation_state_is_apart_and_anchored_to_its_outline(crowded, tmp_path):

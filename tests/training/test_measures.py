@@ -5,13 +5,13 @@ import pytest
 
 from dicomnode.analyses.scoring import score
 from dicomnode.inference.settings import Scoring
-from dicomnode.training.calibration import as_reported, fit_certainty, set_thresholds
+from dicomnode.training.calibration import as_reported, fit_certainty
 from dicomnode.training.data.cases import Case
 from dicomnode.training.data.labelled_image import Lesion
 from dicomnode.training.metrics.detections import outline_fit, with_other_views
 from dicomnode.training.metrics.estimates import bootstrap, mean
 from dicomnode.training.metrics.froc import Detection, Froc, pooled_sensitivity
-from dicomnode.training.metrics.operating_points import sparing_threshold
+from dicomnode.training.metrics.operating_points import sparing_threshold, thresholds
 from dicomnode.training.metrics.reliability import reliability
 from dicomnode.training.pectoral.evaluation import compare
 from dicomnode.training.searches import MASSES
@@ -74,7 +74,9 @@ def test_calibration_recovers_the_odds_and_meets_the_rates(seed):
     detections = [
         detection(peak, [0] * int(rng.random() < peak**2 / (peak**2 + (1 - peak) ** 2)), [(0, peak)]) for peak in peaks
     ]
-    scoring = set_thresholds(MASSES, detections, fit_certainty(detections, Scoring()))
+    scoring = fit_certainty(detections, Scoring())
+    levels = thresholds(as_reported(detections, scoring), MASSES.unmarked_share, MASSES.false_marks)
+    scoring = scoring.model_copy(update={"thresholds": levels})
     assert (scoring.slope, scoring.offset) == pytest.approx((2, 0), abs=0.2)
     normals = [score(each.candidates, scoring).findings[0] for each in detections if not each.lesions]
     is_marked = [mark.certainty > scoring.thresholds["specific"] for mark in normals]

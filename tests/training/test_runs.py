@@ -5,13 +5,15 @@ from dataclasses import replace
 
 import pytest
 import torch
+from typer.testing import CliRunner
 
 from dicomnode.analyses.detector import Detector
+from dicomnode.cli.main import app
 from dicomnode.errors import UserError
 from dicomnode.inference.encoders import LocalExcitation
 from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.settings import Architecture, Scoring
-from dicomnode.training import runs
+from dicomnode.training import calibration, runs
 from dicomnode.training.calibration import calibrate_models
 from dicomnode.training.data.cases import read_cases
 from dicomnode.training.fitting.recipes import RECIPES
@@ -27,6 +29,11 @@ from tests.harness.programs import dicomnode
 def one_thread(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     torch.set_num_threads(1)
+
+
+@pytest.fixture
+def few_images_suffice(monkeypatch):
+    monkeypatch.setattr(calibration, "FEWEST_IMAGES", 1)
 
 
 def narrow(task, **changes):
@@ -97,7 +104,7 @@ def test_another_table_is_trained_on_and_the_earlier_model_is_kept(table, tmp_pa
     assert ModelFiles.read(kept, "pectoral").weights == weights[0] == weights[1] != weights[2]
 
 
-def test_a_model_without_thresholds_is_refused_until_it_is_calibrated(table, tmp_path):
+def test_a_model_without_thresholds_is_refused_until_it_is_calibrated(table, tmp_path, few_images_suffice):
     files = ModelFiles.read(None, "lesion")
     replace(files, settings=files.settings.model_copy(update={"scoring": Scoring()})).write(tmp_path)
     with pytest.raises(UserError, match="has no thresholds"):
@@ -146,21 +153,24 @@ def test_each_further_network_is_fine_tuned_and_evaluated(fine_table, tmp_path, 
     assert {name: row[name] for name in expected} == expected
 
 
-def test_calibrate_sets_the_thresholds_of_both_searches_on_fine_images(fine_table, table, tmp_path):
+def test_calibrate_sets_the_thresholds_of_both_searches_on_fine_images(fine_table, table, tmp_path, few_images_suffice):
     assert list(calibrate_models(read_cases(table), None, tmp_path, "cpu")) == ["lesion"]
     scorings = calibrate_models(read_cases(fine_table), None, tmp_path, "cpu")
-    assert Detector(tmp_path).models.settings["calcifications"].scoring == scorings["calcifications"]
+    assert Detector(tmp_path).models.settings["calcifications"].scoring == scorings["calcifications"].scoring
 
 
-def test_a_site_fine_tunes_recalibrates_and_evaluates(table, tmp_path):
+def test_a_site_fine_tunes_recalibrates_and_evaluates(table, tmp_path, few_images_suffice):
     tuned, calibrated = tmp_path / "tuned", tmp_path / "calibrated"
-    assert dicomnode("train", "lesion", "--data", table, "--fine-tune", "--epochs", 3, "--out", tuned).returncode == 0
+    assert dicomnode("train", "lesion", "--data", table, "--fine-tune", "--epochs", 1, "--out", tuned).returncode == 0
     for task in ("lesion", "second-look"):
         assert ModelFiles.read(tuned, task).weights != ModelFiles.read(None, task).weights
-    trained = ModelFiles.read(tuned, "lesion").weights
-    assert dicomnode("calibrate", "--data", table, "--out", tuned).returncode == 0
-    assert ModelFiles.read(tuned, "lesion").weights == trained
-    assert dicomnode("calibrate", "--data", table, "--models", tuned, "--out", calibrated).returncode == 0
+    trained = ModelFiles.read(tuned, "lesion")
+    assert trained.settings.scoring == ModelFiles.read(None, "lesion").settings.scoring  # val has one normal image
+    assert "at least 60 normal images" in dicomnode("calibrate", "--data", table, "--out", tuned).stderr
+    report = CliRunner().invoke(app, ["calibrate", "--data", str(table), "--out", str(tuned)]).stdout
+    assert "| old threshold |" in report and "| lesion | screening | 1 | 1 |" in report
+    assert ModelFiles.read(tuned, "lesion").weights == trained.weights
+    calibrate_models(read_cases(table), tuned, calibrated, "cpu")
     done = dicomnode("evaluate", "lesion", "--data", table, "--models", calibrated, "--out", tmp_path, "--json")
     figures = json.loads(done.stdout)
     assert figures["Lesions pooled: sensitivity at false marks an image"][0]["0.25"]["value"] == 1

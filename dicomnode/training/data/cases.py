@@ -1,7 +1,5 @@
 """The CSV table of labelled images."""
 
-import csv
-import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, ValidationInfo, field_validator
 
 from dicomnode.errors import UserError
+from dicomnode.training.data.spreadsheet import read_rows
 
 Lower = BeforeValidator(str.lower)
 Upper = BeforeValidator(str.upper)
@@ -140,28 +139,10 @@ def read_cases(path: Path) -> list[Case]:
 
 
 def _read_rows(path: Path, model: type[Any]) -> list[Any]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise UserError(f'{path} is not UTF-8: save it as "CSV UTF-8"') from error
-    reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.count), skipinitialspace=True)
-    lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader if "".join(cells).strip()]
     required = {name for name, field in model.model_fields.items() if field.is_required()} - {"where"}
-    # A spreadsheet may have a title above the header.
-    start = next((i for i, (_, cells) in enumerate(lines) if "image" in map(str.lower, cells)), None)
-    header = [] if start is None else [name.lower().replace(" ", "_") for name in lines[start][1]]
-    if start is None or required - set(header):
-        raise UserError(f"{path} has no column named {', '.join(sorted(required - set(header)))}")
-    if repeated := {name for name in header if name and header.count(name) > 1}:
-        raise UserError(f"{path} has two columns named {', '.join(sorted(repeated))}")
     rows = []
-    for number, cells in lines[start + 1 :]:
-        where = f"{path.name} row {number}"
-        if any(cells[len(header) :]):
-            raise UserError(f"{where}: there are more cells than columns; quote a cell that holds the separator")
-        values = {name: cell for name, cell in zip(header, cells, strict=False) if cell}
+    for where, cells in read_rows(path, required):
+        values = {name: cell for name, cell in cells.items() if cell}
         try:
             rows.append(model.model_validate(values | {"where": where}, context={"folder": path.parent}))
         except ValidationError as error:

@@ -13,13 +13,15 @@ from dicomnode.exam.assembly import Exam, assemble
 from dicomnode.exam.views import View
 from dicomnode.findings import Finding, Outcomes, Spacing
 from dicomnode.imaging.outlines import fill_outline
-from dicomnode.training.data.labelled_image import LabelledImage, naming_the_row
+from dicomnode.training.data.labelled_image import LabelledImage, Lesion, naming_the_row
 from dicomnode.training.metrics.froc import Detection, OutlineFit, hits
 
 Detect = Callable[[np.ndarray, Spacing, bool], Outcomes]
 
 
-def collect(detect: Detect, labelled: Iterable[LabelledImage], analysis: str = "masses") -> list[Detection]:
+def collect(
+    detect: Detect, labelled: Iterable[LabelledImage], analysis: str, truth_of: Callable[[LabelledImage], list[Lesion]]
+) -> list[Detection]:
     """Images that the analysis does not accept are left out."""
     detections = []
     for image in labelled:
@@ -31,7 +33,7 @@ def collect(detect: Detect, labelled: Iterable[LabelledImage], analysis: str = "
                 raise NotAnalysable(reason)
         case = image.case
         view = View(uid=case.where, laterality=case.laterality or "", projection=case.view, outcomes=outcomes)
-        truth = image.lesions() if analysis == "masses" else image.clusters()
+        truth = truth_of(image)
         detection = Detection(case, truth, outcomes[analysis].findings, image.ignored_regions(), view, analysis)
         for lesion in truth if case.lesion_mask and case.lesion_label == "outline" else ():
             for hit in (each for each in detection.candidates if hits(each.centre, lesion)):

@@ -11,6 +11,8 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import brentq
+from scipy.stats import binomtest, norm
 from sklearn.metrics import roc_auc_score
 
 from dicomnode.training.data.cases import Case
@@ -81,19 +83,51 @@ def area_under_roc(scores: ArrayLike, is_positive: ArrayLike) -> float:
     return float(roc_auc_score(is_positive, scores)) if len(np.unique(is_positive)) == 2 else math.nan
 
 
-def publish(tables: Tables, stem: Path, **facts: str) -> tuple[dict[str, Any], str]:
+def proportion(are_so: ArrayLike) -> Estimate | None:
+    """With Wilson's interval."""
+    if not (count := np.size(are_so)):
+        return None
+    test = binomtest(int(np.count_nonzero(are_so)), count)
+    return Estimate(float(test.statistic), *map(float, test.proportion_ci(method="wilson")))
+
+
+def auc_with_interval(scores: np.ndarray, is_positive: np.ndarray) -> Estimate | None:
+    """Newcombe's score interval (Stat Med 2006;25:559), which needs no resampling and holds even at an AUC of 1."""
+    if math.isnan(auc := area_under_roc(scores, is_positive)):
+        return None
+    pairs = int(is_positive.sum()) * int((~is_positive).sum())
+
+    def excess(true: float) -> float:
+        spread = 1 + (len(scores) / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))
+        return abs(true - auc) - norm.ppf(0.975) * math.sqrt(true * (1 - true) * spread / pairs)
+
+    inside = min(max(auc, 1e-12), 1 - 1e-12)
+    low, high = (end if auc == end else brentq(excess, end, inside) for end in (0.0, 1.0))
+    return Estimate(auc, low, high)
+
+
+def publish(
+    tables: Tables, stem: Path, intervals: str = "from a bootstrap by patient", **facts: str
+) -> tuple[dict[str, Any], str]:
     """Writes `<stem>.json` and `<stem>.md`, and returns what they hold."""
     tables = {title: rows for title, rows in tables.items() if rows}
     lines = [", ".join(f"{name}: {value}" for name, value in facts.items())]
-    lines.append("Brackets hold 95% intervals, from a bootstrap by patient.")
+    lines.append(f"Brackets hold 95% intervals, {intervals}.")
     for title, rows in tables.items():
-        lines += ["", f"## {title}", "", _line(list(rows[0])), _line(["---"] * len(rows[0]))]
-        lines += [_line(list(row.values())) for row in rows]
-    markdown = "\n".join(lines)
-    text = json.dumps(facts | tables, indent=1, default=asdict)
+        lines += ["", f"## {title}", "", *as_markdown(rows)]
+    markdown, figures = "\n".join(lines), as_data(facts | tables)
     stem.with_suffix(".md").write_text(markdown + "\n", encoding="utf-8")
-    stem.with_suffix(".json").write_text(text + "\n")
-    return json.loads(text), markdown
+    stem.with_suffix(".json").write_text(json.dumps(figures, indent=1) + "\n")
+    return figures, markdown
+
+
+def as_markdown(rows: list[dict[str, Cell]]) -> list[str]:
+    return [_line(list(rows[0])), _line(["---"] * len(rows[0])), *(_line(list(row.values())) for row in rows)]
+
+
+def as_data(value: object) -> Any:
+    """With each estimate as a dictionary."""
+    return json.loads(json.dumps(value, default=asdict))
 
 
 def _line(cells: list[Cell]) -> str:

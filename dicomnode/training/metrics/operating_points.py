@@ -5,15 +5,17 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from dicomnode.exam.views import STANDARD_VIEWS
-from dicomnode.findings import OPERATING_POINTS, Grading, OperatingPoint
+from dicomnode.findings import NAMED_POINTS, Grading, NamedPoint
 from dicomnode.training.metrics.detections import by_exam
 from dicomnode.training.metrics.estimates import Cell, bootstrap, mean
 from dicomnode.training.metrics.froc import Detection, Froc
 
+FEWEST_IMAGES = 60  # for a threshold. On fewer, one false mark more or less moves it far
+
 
 def thresholds(
-    detections: Sequence[Detection], unmarked_share: float, false_marks: Mapping[OperatingPoint, float]
-) -> dict[OperatingPoint, float]:
+    detections: Sequence[Detection], unmarked_share: float, false_marks: Mapping[NamedPoint, float]
+) -> dict[NamedPoint, float]:
     """`screening` leaves that share of normal exams unmarked, and each other point gives its false marks an image."""
     curve = Froc(detections)
     levels = {point: curve.threshold(rate) for point, rate in false_marks.items()}
@@ -42,11 +44,24 @@ def at_threshold(detections: Sequence[Detection], threshold: float) -> list[floa
     return [*sensitivities, curve.false_marks_above(threshold), mean(unmarked)]
 
 
+def change_rows(detections: Sequence[Detection], old: Grading, new: Grading) -> list[dict[str, Cell]]:
+    """What new thresholds do on the images that set them."""
+    counted = Froc(detections).counted
+    rows: list[dict[str, Cell]] = []
+    for point in NAMED_POINTS:
+        rows.append({"point": point, "images": len(counted), "exams": len(by_exam(counted))})
+        for age, threshold in (("old", old.threshold(point)), ("new", new.threshold(point))):
+            *_, rate, unmarked = bootstrap(counted, partial(at_threshold, threshold=threshold))
+            rows[-1] |= {f"{age} threshold": threshold, f"{age} false marks an image": rate}
+            rows[-1] |= {f"{age} normal exams with no mark": unmarked}
+    return rows
+
+
 def operating_rows(sources: dict[str, list[Detection]], grading: Grading) -> list[dict[str, Cell]]:
     rows: list[dict[str, Cell]] = []
     names = ("sensitivity", "exams with a lesion hit", "false marks an image", "normal exams with no mark")
     for source, detections in sources.items():
-        for point in OPERATING_POINTS:
+        for point in NAMED_POINTS:
             estimates = bootstrap(detections, partial(at_threshold, threshold=grading.threshold(point)))
             rows.append({"source": source, "point": point, **dict(zip(names, estimates, strict=True))})
     return rows

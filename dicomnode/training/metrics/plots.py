@@ -31,7 +31,7 @@ def plot_froc(curves: dict[str, dict[str, Froc]], path: Path) -> None:
     rates = np.geomspace(0.05, 8, 200)
     for axes, (title, sources) in zip(figure.subplots(1, len(curves), squeeze=False)[0], curves.items(), strict=True):
         for source, curve in sources.items():
-            axes.step(rates, [curve.sensitivity(rate) for rate in rates], where="post", label=_plain(source))
+            axes.step(rates, [curve.sensitivity(rate) for rate in rates], where="post", label=plain(source))
         axes.set(title=title, xlabel="False marks an image", ylabel="Sensitivity", xscale="log", ylim=(0, 1.02))
         axes.set_xticks(ticks := [0.125, 0.25, 0.5, 1, 2, 4, 8], map(str, ticks))
         axes.minorticks_off()
@@ -71,11 +71,11 @@ def gallery(tiles: list[Tile], title: str, path: Path) -> None:
             x, y = tile.centre
             axes.set(xlim=(x - _REACH_MM, x + _REACH_MM), ylim=(y + _REACH_MM, y - _REACH_MM))
         axes.set(facecolor="black", xticks=[], yticks=[])
-        axes.set_title(_plain(f"{tile.case.image.name[-28:]}\n{tile.caption}"), fontsize=9)
+        axes.set_title(plain(f"{tile.case.image.name[-28:]}\n{tile.caption}"), fontsize=9)
     figure.savefig(path, dpi=100)
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.stats import binomtest
 
-from dicomnode.training.metrics.estimates import Estimate
+from dicomnode.training.metrics.estimates import Estimate, proportion
 from dicomnode.training.metrics.froc import Detection
 
 FEWEST_FOR_A_FIT = 20  # examples of each kind
@@ -40,10 +39,9 @@ def fit_log_odds(
 def reliability(detections: Sequence[Detection]) -> list[Band]:
     true = np.array([mark.certainty for each in detections for mark in each.true_marks])
     every = np.append(true, [mark.certainty for each in detections for mark in each.false_marks])
-    bands = []
+    is_true, bands = np.arange(len(every)) < len(true), []
     for low, high in pairwise(_EDGES):
-        if len(own := every[(every > low) & (every <= high)]):
-            test = binomtest(np.count_nonzero((true > low) & (true <= high)), len(own))
-            share = Estimate(test.statistic, *map(float, test.proportion_ci(method="wilson")))
+        own = every[is_inside := (every > low) & (every <= high)]
+        if share := proportion(is_true[is_inside]):
             bands.append(Band(f"{low:.0%} to {high:.0%}", len(own), float(own.mean()), share))
     return bands

@@ -13,6 +13,7 @@ from dicomnode.training.data.labelled_image import images
 from dicomnode.training.metrics.detections import by_exam, collect, exam_of
 from dicomnode.training.metrics.estimates import Cell, Tables, area_under_roc, bootstrap, by_source, mean
 from dicomnode.training.metrics.froc import Detection
+from dicomnode.training.searches import MASSES
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,8 @@ class Judged:
 def evaluate(detector: Detector, cases: Sequence[Case]) -> Tables:
     if not any(case.malignant_labels is not None or case.birads for case in cases):
         raise UserError("no row of this split and source has a birads, or a lesion in lesions.csv")
-    detections = collect(detector.detect, images(cases, detector.models.coarsest_input_mm, "Detecting"))
+    labelled = images(cases, detector.models.coarsest_input_mm, "Detecting")
+    detections = collect(detector.detect, labelled, MASSES.analysis.name, MASSES.truth_of)
     return {
         "Malignant against benign, among the masses that are hit and judged": _rows(
             _masses(detections), "masses", ("AUC of suspicion", "AUC of certainty", "AUC of their product")

@@ -1,0 +1,1 @@
+"""Measuring and setting thresholds on whole exams, with no masks."""
