@@ -10,9 +10,8 @@ from benchmarks.common import HEADING, machine, print_table, row, seconds
 from dicomnode.analyses.detector import Detector
 from dicomnode.analyses.model_set import read_models
 from dicomnode.imaging.close_ups import SIDE
-from dicomnode.inference.devices import fastest_precision
-from dicomnode.inference.onnx_engine import OnnxEngine, graph_path
-from dicomnode.inference.torch_engine import TorchEngine, folded, load_network
+from dicomnode.inference.onnx_engine import graph_path, weights_of
+from dicomnode.inference.torch_engine import TorchEngine, load_network
 
 CPU = torch.device("cpu")
 FILES = read_models(None)[1]
@@ -20,56 +19,51 @@ LOOKS = 3  # the mean on real images
 BREASTS = [(rows, columns) for rows in (448, 512, 576, 640) for columns in (224, 288, 352)]
 
 
-def plain(network, _):
-    network.eval().requires_grad_(False)
+def plain(files):
+    network = load_network(files).eval().requires_grad_(False)
     return lambda batch: network(torch.from_numpy(batch))
 
 
-def in_openvino(network, graph):
+def in_openvino(files):
     sys.modules["openvino_telemetry"] = None  # or the import reports to its maker
     import onnx
     import openvino
 
-    model, weights = onnx.load(graph, load_external_data=False), folded(network).state_dict()
+    model, weights = onnx.load(graph_path(files.settings.architecture), load_external_data=False), weights_of(files)
     for weight in model.graph.initializer:
-        weight.CopyFrom(onnx.numpy_helper.from_array(weights[weight.name].numpy(), weight.name))
-    core = openvino.Core()
-    return core.compile_model(core.read_model(model.SerializeToString()), "CPU", {"INFERENCE_NUM_THREADS": 1})
+        weight.CopyFrom(onnx.numpy_helper.from_array(weights[weight.name], weight.name))
+    core, settings = openvino.Core(), {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
+    return core.compile_model(core.read_model(model.SerializeToString()), "CPU", settings)
 
 
 def engines(make):
-    return {task: make(load_network(each), graph_path(each.settings.architecture)) for task, each in FILES.items()}
+    return {task: make(files) for task, files in FILES.items()}
 
 
 def own_engines(device):
-    return {task: predictor.engine for task, predictor in Detector(device=device).predictors.items()}
+    return {task: predictor.engine for task, predictor in Detector(device=device, threads=1).predictors.items()}
 
 
 def one_image(engines, breast):
     shapes = {"lesion": breast, "calcifications": [3 * side for side in breast]}
     for task, engine in engines.items():
-        multiple = getattr(engine, "size_multiple", 1)
-        sides = [
-            side + -side % multiple for side in shapes.get(task) or FILES[task].settings.input_size or (SIDE, SIDE)
-        ]
-        for _ in range(1 + FILES[task].settings.flip_average):
-            engine(np.zeros((LOOKS if task in ("second-look", "outline", "suspicion") else 1, 1, *sides), np.float32))
+        samples = (LOOKS if task in ("second-look", "outline", "suspicion") else 1) << FILES[task].settings.flip_average
+        sides = shapes.get(task) or FILES[task].settings.input_size or (SIDE, SIDE)
+        engine(np.zeros((samples, 1, *sides), np.float32))
 
 
 def rows():
     torch.set_num_threads(1)
     rivals = {
-        "plain fp32 PyTorch": engines(plain),
-        "tuned PyTorch": engines(lambda network, _: TorchEngine(network, CPU)),
-        "ONNX Runtime": engines(OnnxEngine),
+        "plain PyTorch": engines(plain),
+        "tuned PyTorch": engines(lambda files: TorchEngine(load_network(files), CPU)),
         "OpenVINO": engines(in_openvino),
     }
     runs = [own_engines("cpu"), *rivals.values()]
     times = [[seconds(one_image, each, breast) for each in runs] for breast in 2 * BREASTS]
     ours, *theirs = np.median(times, axis=0).tolist()
-    targets = [0.4 if fastest_precision(CPU) == torch.bfloat16 else None, 1.1, 1.1, 1.1]
-    for name, time, target in zip(rivals, theirs, targets, strict=True):
-        yield row("The networks, one image, one core", ours, name, time, target)
+    for name, time in zip(rivals, theirs, strict=True):
+        yield row("The networks, one image, one core", ours, name, time)
     if torch.cuda.is_available():
         yield from gpu_rows(own_engines("cuda"))
 

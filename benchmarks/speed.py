@@ -8,7 +8,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from statistics import median
@@ -18,11 +18,10 @@ import psutil
 import requests
 from pydicom import uid
 
-from benchmarks import networks
+from benchmarks import networks, parts, records
 from benchmarks.common import HEADING, machine, peak_megabytes, print_table, row, seconds
-from dicomnode.demo.study import synthetic_study
+from benchmarks.studies import ARE_REAL, EXAMS, LARGE, SMALL, USUAL, drawn
 from dicomnode.ledger.schema import Delivery
-from dicomnode.reading.decoders import stored_pixels
 from dicomnode.workers.pool import usable_cores
 from tests.harness import images
 from tests.harness.node import Node, peer
@@ -30,30 +29,14 @@ from tests.harness.pacs import Orthanc
 from tests.harness.ports import free_port
 from tests.harness.programs import DICOMNODE, dicomnode, run, server, wait_for
 
-USUAL = (4096, 3328)
 TOKEN = "for-this-benchmark-only"
-STUDIES = 5
-SMALL = (2294, 1914)
 BACKLOG = 100
-ANALYSED = 250
+ANALYSED = 100
 COMPRESSED = {
     "lossless JPEG": (uid.JPEGLosslessSV1, "-xs"),
     "JPEG-LS": (uid.JPEGLSLossless, "-xt"),
     "JPEG 2000": (uid.JPEG2000Lossless, "-xv"),
 }
-
-
-@cache
-def drawn(shape, seed, syntax):
-    """With noise in every pixel of the breast, so that it compresses as a real image does."""
-    study, rng = synthetic_study(shape, seed), np.random.default_rng(seed)
-    noisy = [
-        (each := images.pixels(image)) + rng.integers(24, size=shape, dtype=np.uint16) * (each > 0) for image in study
-    ]
-    return [
-        images.encoded(images.with_pixels(image, values.clip(0, 4095)), syntax)
-        for image, values in zip(study, noisy, strict=True)
-    ]
 
 
 class Bench(ExitStack):
@@ -75,7 +58,7 @@ class Bench(ExitStack):
         self.callback(self.node.start().kill)
 
     def study(self, index, shape=USUAL, syntax=uid.ExplicitVRLittleEndian):
-        study, study_uid = drawn(shape, index % 2, syntax), uid.generate_uid()
+        study, study_uid = drawn(shape, index % EXAMS, syntax), uid.generate_uid()
         for image in study:
             image.StudyInstanceUID, image.SOPInstanceUID = study_uid, uid.generate_uid()
         return images.save(study, self.folder / "studies")
@@ -105,7 +88,7 @@ class Bench(ExitStack):
         wait_for(lambda: not self.node.rows(Delivery, state="waiting"))
         return max(delivery.ended_at for delivery in self.node.rows(Delivery)) - started
 
-    def round_trips(self, shape=USUAL, syntax=uid.ExplicitVRLittleEndian, options=(), results=6, studies=STUDIES):
+    def round_trips(self, shape=USUAL, syntax=uid.ExplicitVRLittleEndian, options=(), results=6, studies=EXAMS):
         """Ours, and Orthanc only storing."""
         ours, theirs = [], []
         for index in range(studies):
@@ -116,32 +99,35 @@ class Bench(ExitStack):
         return median(ours), median(theirs)
 
     def receiving(self):
-        """With the workers paused: ours, Orthanc, and storescp, which does not fsync."""
+        """With the workers paused: ours, Orthanc, and storescp, which does not fsync. Then storescp's CPU time."""
         times = []
 
         def receive_all():
             for worker in (workers := self.node.workers()):
                 worker.suspend()
-            for index in range(STUDIES):
+            for index in range(EXAMS):
                 files = self.study(index)
                 os.sync()
                 times.append(
-                    [seconds(self.store, port, files) for port in (self.node.port, self.orthanc.port, port_of_scp)]
+                    [seconds(self.store, port, files) for port in (self.node.port, self.orthanc.port, scp_port)]
                 )
             for worker in workers:
                 worker.resume()
 
         (self.folder / "scp").mkdir()
-        with server("storescp", "-od", self.folder / "scp", port_of_scp := free_port(), port=port_of_scp):
-            self.until_delivered(6 * STUDIES, receive_all)
-        return np.median(times, axis=0).tolist()
+        with server("storescp", "-od", self.folder / "scp", scp_port := free_port(), port=scp_port) as storescp:
+            before = core_seconds(storescp.pid)
+            self.until_delivered(6 * EXAMS, receive_all)
+            used = (core_seconds(storescp.pid) - before) / EXAMS
+        shutil.rmtree(self.folder / "studies")
+        return *np.median(times, axis=0).tolist(), used
 
-    def backlog(self):
+    def backlog(self, count):
         """Seconds a study, and the node's peak memory in each half of the run."""
-        studies = [self.study(index) for index in range(BACKLOG)]
+        studies = [self.study(index) for index in range(count)]
         with ThreadPoolExecutor(8) as senders, peak_megabytes(self.node.process) as peaks:
             send_all = lambda: list(senders.map(lambda files: self.store(self.node.port, files), studies))  # noqa: E731
-            each = self.until_delivered(6 * BACKLOG, send_all) / BACKLOG
+            each = self.until_delivered(6 * count, send_all) / count
         shutil.rmtree(self.folder / "studies")
         return each, peaks
 
@@ -170,49 +156,64 @@ class Bench(ExitStack):
         return self.until_delivered(6, post)
 
 
-def round_trip_rows(bench):
+def core_seconds(pid):
+    return sum(psutil.Process(pid).cpu_times()[:2])
+
+
+def target_rows(bench, times):
+    """`times` gets those that later rows compare with."""
     bench.round_trips(studies=1)
-    usual, orthanc = bench.round_trips()
-    yield row("Round trip, 3328 x 4096", usual, "Orthanc storing", orthanc, 1.5)
-    ours, orthanc, storescp = bench.receiving()
-    yield row("Receiving, with fsync", ours, "Orthanc", orthanc, 0.5)
-    yield row("Receiving, with fsync", ours, "storescp, no fsync", storescp)
-    for command in (["--help"], ["status", "--config", bench.node.config]):
-        yield row(f"`{command[0]}`", median(seconds(dicomnode, *command) for _ in range(5)), "the goal", 0.5, 1)
-    if "--quick" in sys.argv:
-        return
-    by_shape = {shape: bench.round_trips(shape, studies=3) for shape in (SMALL, (5355, 4915))}
+    times["usual"], times["Orthanc"] = usual, orthanc = bench.round_trips()
+    yield row("Round trip", usual, "Orthanc storing", orthanc, 1.25)
+    ours, theirs, storescp, storescps_cpu = bench.receiving()
+    yield row("Receiving alone, with fsync", ours, "Orthanc storing", theirs)
+    yield row("The same", ours, "storescp, with no fsync", storescp)
+    yield row(
+        "`analyze` of one study from cold",
+        median(bench.analyze(1, USUAL)[0] for _ in range(3)),
+        "Orthanc storing",
+        orthanc,
+        3.5,
+    )
+    count, before = BACKLOG // (5 if "--quick" in sys.argv else 1), core_seconds(bench.node.process.pid)
+    each, peaks = bench.backlog(count)
+    own = (core_seconds(bench.node.process.pid) - before) / count
+    yield row(f"A study in a backlog of {count} from 8 senders", each, "one alone", usual, 1)
+    yield row("Its core seconds in the node's own process", own, "storescp's", storescps_cpu, 1.3)
+    yield row("Peak memory of the node and its workers, MB", max(peaks), "the target", 900, 1)
+    yield row("The same in the second half", peaks[1], "in the first", peaks[0], 1.1)
+
+
+def further_rows(bench, times):
+    usual = times["usual"]
+    by_shape = {shape: bench.round_trips(shape, studies=3) for shape in (SMALL, LARGE)}
     for (rows, columns), (ours, theirs) in by_shape.items():
         yield row(f"Round trip, {columns} x {rows}", ours, "Orthanc storing", theirs)
     for name, (syntax, option) in COMPRESSED.items():
-        decoding = sum(seconds(stored_pixels, image) for image in drawn(USUAL, 0, syntax)) / usable_cores()
-        ours, _ = bench.round_trips(USUAL, syntax, [option], studies=3)
-        yield row(f"Round trip, {name}", ours, "uncompressed + 1.2 x decoding", usual + 1.2 * decoding, 1)
+        ours, theirs = bench.round_trips(USUAL, syntax, [option], studies=3)
+        yield row(f"Round trip, {name}", ours, "uncompressed", usual)
+        drawn.cache_clear()
     yield row("Round trip, in by STOW-RS", median(bench.web_round_trip() for _ in range(3)), "in by C-STORE", usual)
-
-    before = sum(bench.node.process.cpu_times()[:2])
-    each, peaks = bench.backlog()
-    own = (sum(bench.node.process.cpu_times()[:2]) - before) / BACKLOG
-    yield row(f"A study in a backlog of {BACKLOG} from 8 senders", each, "one study", usual, 1)
-    yield row("Its CPU time in the node's own process", own, "that of all cores", each * usable_cores())
-    yield from memory_rows(peaks)
-    (one, _), (each, peaks) = bench.analyze(1, SMALL), bench.analyze(ANALYSED, SMALL)
-    yield row(f"A study in `analyze` of {4 * ANALYSED:,} images, 1914 x 2294", each, "one study", one, 1)
-    yield row("The same", each, "one study's round trip", by_shape[SMALL][0])
-    yield from memory_rows(peaks)
-
-    for output, count in (("cad_sr", 1), ("measurement_sr", 1), ("seg", 4), ("gsps", 1), ("capture", 1)):
+    each, peaks = bench.analyze(ANALYSED, SMALL)
+    yield row(
+        f"A study in `analyze` of {ANALYSED}, 1914 x 2294, with pictures", each, "its round trip", by_shape[SMALL][0]
+    )
+    yield row("Its peak memory in the second half, MB", peaks[1], "in the first", peaks[0], 1.1)
+    for command in (["--help"], ["status", "--config", bench.node.config]):
+        yield row(f"`{command[0]}`", median(seconds(dicomnode, *command) for _ in range(5)), "the target", 0.5, 1)
+    yield from parts.viewer_rows(bench)
+    for output, count in (("cad_sr", 1), ("gsps", 1), ("capture", 1)):
         bench.node.apply_peers([peer(bench.archive_port, outputs=[output])])
-        ours, _ = bench.round_trips(results=count, studies=3)
+        ours, _ = bench.round_trips(results=count)
         yield row(f"Round trip, `{output}` alone", ours, "default outputs", usual)
 
 
-def memory_rows(peaks):
-    yield row("Its peak memory, MB", max(peaks), "the goal", 2000, 1)
-    yield row("Its peak memory in the second half, MB", peaks[1], "in the first", peaks[0], 1.1)
-
-
 if __name__ == "__main__":
-    print(machine())
+    print(machine(), "; real images" if ARE_REAL else "; synthetic images", sep="")
     with Bench() as running:
-        print_table(HEADING, chain(round_trip_rows(running), networks.rows()))
+        print_table(HEADING, target_rows(running, first_times := {}))
+        if "--quick" in sys.argv:
+            sys.exit()
+        print_table(HEADING, further_rows(running, first_times))
+    print_table(HEADING, chain(networks.rows(), parts.training_rows()))
+    print_table(records.HEADING, records.rows())

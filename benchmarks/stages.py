@@ -11,7 +11,7 @@ import cv2
 from pydicom import uid
 
 from benchmarks.common import machine, print_table
-from benchmarks.speed import USUAL, drawn
+from benchmarks.studies import USUAL, drawn
 from dicomnode.analyses.model_set import ModelSet
 from dicomnode.findings import DEFAULT_POINT
 from dicomnode.kinds import DEFAULT_OUTPUTS
@@ -50,7 +50,7 @@ def stages(folder, finder, models):
 def medians():
     cv2.setNumThreads(1)
     with tempfile.TemporaryDirectory() as name:
-        images.save(drawn(USUAL, 0, uid.ExplicitVRLittleEndian), Path(name, "study"))
+        images.save(drawn(USUAL, 0), Path(name, "study"))
         finder, models = tasks.OnCpu(None, threads=1), ModelSet.read(None)
         runs = [stages(Path(name), finder, models) for _ in range(5)]
     return [(stage, median(run[stage] for run in runs)) for stage in runs[0]]

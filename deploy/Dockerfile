@@ -14,12 +14,11 @@ COPY models /source/models
 COPY --chown=dicomnode deploy/container.toml /config/config.toml
 VOLUME ["/data", "/config"]
 EXPOSE 11112 8080
-HEALTHCHECK --start-period=120s \
-    CMD ["python", "-c", "import urllib.request as web; web.urlopen('http://127.0.0.1:8080/readyz')"]
+HEALTHCHECK --start-period=120s CMD ["dicomnode", "status", "--ready"]
 ENTRYPOINT ["dicomnode"]
 CMD ["serve"]
 
-# PyTorch's default Linux build brings the CUDA libraries; the host needs only the driver.
+# PyTorch's default Linux build brings the CUDA libraries; the host needs only the driver, 580 or newer.
 FROM base AS cuda
 RUN pip install torch==2.13.0 /source
 USER 10001

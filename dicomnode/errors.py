@@ -13,6 +13,14 @@ class Unavailable(Exception):
     """The GPU or the cluster is out of reach. No image is to blame, so none spends an attempt."""
 
 
+class DeviceFull(Unavailable):
+    """The GPU has no memory left, most likely because another program holds it."""
+
+
+class Interrupted(Unavailable):
+    """The cluster's workers went while they held this image. It may or may not be what killed them."""
+
+
 def in_plain_words(error: BaseException) -> str:
     """A reason for an error that nobody foresaw. Its own message may quote a header, and its place is for the log."""
     if type(error).__name__.endswith("MemoryError"):  # PyTorch's is no subclass of Python's

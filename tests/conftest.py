@@ -1,6 +1,10 @@
+from functools import partial
+from unittest.mock import patch
+
 import cv2
 import pytest
 
+from dicomnode.analyses.detector import Detector
 from dicomnode.offline.studies import examine, survey
 from tests.harness import images
 from tests.harness.pacs import MockPacs
@@ -8,13 +12,11 @@ from tests.harness.pacs import MockPacs
 
 @pytest.fixture(scope="session")
 def analyzer():
-    import torch
-
     from dicomnode.api import Analyzer
 
-    torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    return Analyzer("cpu")
+    with patch("dicomnode.api.Detector", partial(Detector, threads=1)):
+        return Analyzer("cpu")
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ import numpy as np
 
 from dicomnode.errors import NotAccepted, NotAnalysable
 from dicomnode.findings import Concept, Finding, Measure, Outcome, Outcomes, Spacing
+from dicomnode.imaging.energy_bands import Bands
 from dicomnode.imaging.preprocessing import BREAST_MM, Breast, Preprocessing, crop_whole_breast, preprocess, refine
 from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.predictor import Predictor
@@ -30,6 +31,7 @@ class DecodedImage:
     is_mlo: bool
     # Analyses that ask for the same thing share it.
     _crops: dict[float, Breast] = field(default_factory=dict)
+    _bands: dict[float, Bands] = field(default_factory=dict)
     _normalised: dict[Preprocessing, Breast] = field(default_factory=dict)
 
     def cropped(self, spacing_mm: float = BREAST_MM) -> Breast:
@@ -41,8 +43,12 @@ class DecodedImage:
     def breast(self, settings: Preprocessing) -> Breast:
         """Normalised for a network, with nothing outside the skin line."""
         if settings not in self._normalised:
-            cropped = self.cropped(settings.spacing_mm)
-            self._normalised[settings] = preprocess(self.pixels, self.spacing, settings, cropped)
+            cropped = self.cropped(spacing_mm := settings.spacing_mm)
+            if spacing_mm not in self._bands:
+                self._bands[spacing_mm] = Bands(cropped.pixels, cropped.mask, spacing_mm)
+            self._normalised[settings] = preprocess(
+                self.pixels, self.spacing, settings, cropped, self._bands[spacing_mm]
+            )
         return self._normalised[settings]
 
     def refined(self, spacing_mm: float) -> Breast:

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from dicomnode.analyses import catalogue
 from dicomnode.analyses.model_set import Prepared, read_models
@@ -22,13 +21,15 @@ class Detector:
         self,
         models: Path | None = None,
         device: str = "auto",
-        precision: torch.dtype | None = None,
+        threads: int | None = None,
+        in_pytorch: bool = False,
         is_for_calibration: bool = False,
     ) -> None:
         self.device = choose_device(device)
         self.models, files = read_models(models, is_for_calibration)
         self.predictors = {
-            name: Predictor(load_engine(each, self.device, precision), each.settings) for name, each in files.items()
+            name: Predictor(load_engine(each, self.device, threads, in_pytorch), each.settings)
+            for name, each in files.items()
         }
 
     @property

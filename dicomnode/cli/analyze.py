@@ -1,5 +1,6 @@
 """Commands that need no config."""
 
+import gc
 import logging
 from enum import StrEnum
 from pathlib import Path
@@ -44,6 +45,8 @@ def analyze(
     as_json: AsJson = False,
 ) -> None:
     """Analyse files, and write DICOM results, JSON, overlay pictures and a table of the exams."""
+    gc.disable()  # the imports make no garbage
+
     from rich.console import Console
     from rich.progress import Progress
 
@@ -58,6 +61,8 @@ def analyze(
     from dicomnode.reading.spacing import checked_spacing
     from dicomnode.workers.process import TaskFailed
 
+    gc.freeze()
+    gc.enable()
     options = {"device": device, "models": models, "workers": workers, "operating_point": operating_point}
     defaults = load_config(config).analysis.model_dump(exclude_none=True) if config else {}
     if operating_point:

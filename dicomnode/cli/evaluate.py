@@ -40,7 +40,7 @@ def evaluate(
     models: Models = None,
     paper_candidates: Annotated[bool, typer.Option("--paper-candidates", help="Use the lesion paper's rule.")] = False,
     stress: Annotated[bool, typer.Option("--stress", help="Repeat as if on other devices.")] = False,
-    fp32: Annotated[bool, typer.Option("--fp32", help="Use PyTorch in full precision, not the fast path.")] = False,
+    fp32: Annotated[bool, typer.Option("--fp32", help="Use PyTorch, also on a CPU.")] = False,
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
@@ -50,12 +50,10 @@ def evaluate(
     elif subject != "exams" and data and not (scores or outcomes):
         cases = [case for case in read_table(data) if case.split == split and (not source or case.source in source)]
 
-        import torch
-
         from dicomnode.analyses.detector import Detector
         from dicomnode.training.metrics.estimates import publish
 
-        detector = Detector(models, device, torch.float32 if fp32 else None)
+        detector = Detector(models, device, in_pytorch=fp32)
         out.mkdir(parents=True, exist_ok=True)
         tables = _of_a_network(Network(subject), detector, cases, out, paper_candidates, stress)
         figures, markdown = publish(tables, out / subject, model_version=detector.models.version, split=split.value)

@@ -40,7 +40,11 @@ def serve(config: ConfigPath = DEFAULT_CONFIG) -> None:
     os._exit(0)
 
 
-def status(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+def status(
+    config: ConfigPath = DEFAULT_CONFIG,
+    ready: Annotated[bool, typer.Option("--ready", help="Exit with 1 only if the node is not ready.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Show readiness, the queue and the peers. Exits with 1 if there is an alert."""
     gc.disable()  # nearly all of its time is imports, which make no garbage
 
@@ -69,7 +73,7 @@ def status(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None
             say(f"ALERT: {alert}")
         if now.dismissible_through is not None:
             say("When you have seen to the alerts about studies and devices, clear them with `dicomnode dismiss`.")
-    raise typer.Exit(bool(now.alerts))
+    raise typer.Exit(not now.ready if ready else bool(now.alerts))
 
 
 def dismiss(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:

@@ -13,7 +13,8 @@ from dicomnode.exam.views import STANDARD_VIEWS
 from dicomnode.findings import Spacing
 from dicomnode.reading.triage import FOR_PRESENTATION
 from dicomnode.reading.views import VIEW_CODES
-from dicomnode.results.instance import BREAST, dataset
+from dicomnode.results.elements import dataset
+from dicomnode.results.instance import BREAST
 
 _ORIENTATIONS = {("R", "CC"): "P L", ("L", "CC"): "A R", ("R", "MLO"): "P FL", ("L", "MLO"): "A FR"}
 _BRIGHTEST = 4095

@@ -78,13 +78,21 @@ def crop_whole_breast(pixels: np.ndarray, spacing: Spacing, spacing_mm: float) -
     return _crop(resampled, mask, exact_spacing)
 
 
-def preprocess(pixels: np.ndarray, spacing: Spacing, settings: Preprocessing, cropped: Breast | None = None) -> Breast:
+def preprocess(
+    pixels: np.ndarray,
+    spacing: Spacing,
+    settings: Preprocessing,
+    cropped: Breast | None = None,
+    bands: energy_bands.Bands | None = None,
+) -> Breast:
+    """The last two, at the settings' spacing, save work for a caller that has them."""
     breast = cropped or crop_whole_breast(pixels, spacing, settings.spacing_mm)
     band_mm = min(*spacing, settings.spacing_mm) if settings.normalise_before_resampling else settings.spacing_mm
     if band_mm < settings.spacing_mm:
         normalised = _normalise_finely(pixels, spacing, band_mm, breast, settings)
     else:
-        normalised = energy_bands.normalise(breast.pixels, breast.mask, band_mm, settings.band_references)
+        bands = bands or energy_bands.Bands(breast.pixels, breast.mask, band_mm)
+        normalised = bands.normalised(settings.band_references)
     if settings.unit_range:
         normalised = (normalised - energy_bands.LOWEST) / (energy_bands.HIGHEST - energy_bands.LOWEST)
     return replace(breast, pixels=normalised)
@@ -113,5 +121,5 @@ def _normalise_finely(
     mask = np.zeros(breast.resampled_shape, np.uint8)
     mask[breast.box] = breast.mask[:, ::-1] if breast.mirrored else breast.mask
     fine_mask = cv2.resize(mask, fine.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-    normalised = energy_bands.normalise(fine, fine_mask, band_mm, settings.band_references)
+    normalised = energy_bands.Bands(fine, fine_mask, band_mm).normalised(settings.band_references)
     return breast.crop(resize(normalised, (mask.shape[0], mask.shape[1])))

@@ -1,14 +1,13 @@
-"""Running a network in ONNX Runtime, which is the faster one in fp32 on a CPU."""
+"""Running a network in ONNX Runtime, which is the faster one on a CPU, and starts without PyTorch."""
 
 import os
 from pathlib import Path
 
 import numpy as np
-import torch
+import safetensors.numpy
 
+from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.settings import Architecture
-from dicomnode.inference.torch_engine import folded
-from dicomnode.inference.unet import SIZE_MULTIPLE, Network
 
 
 def graph_path(architecture: Architecture) -> Path:
@@ -17,22 +16,30 @@ def graph_path(architecture: Architecture) -> Path:
     return Path(__file__).with_name("graphs") / f"{architecture.encoder}-{head}.onnx"
 
 
+def weights_of(files: ModelFiles) -> dict[str, np.ndarray]:
+    """All but batch norm's counters."""
+    stored = safetensors.numpy.load(files.weights)
+    return {name: values.astype(np.float32) for name, values in stored.items() if values.dtype.kind == "f"}
+
+
 class OnnxEngine:
     name = "float32, ONNX Runtime"
-    size_multiple = SIZE_MULTIPLE
 
-    def __init__(self, network: Network, graph: Path) -> None:
+    def __init__(self, files: ModelFiles, threads: int | None = None) -> None:
+        """By default it has a thread for each core."""
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # its builds report to their maker unless this precedes the import
         import onnxruntime
 
-        weights = {name: tensor.contiguous().numpy() for name, tensor in folded(network).state_dict().items()}
+        weights = weights_of(files)
         values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, weights.values()))
         options = onnxruntime.SessionOptions()
         options.add_external_initializers(list(weights), values)
-        options.intra_op_num_threads = torch.get_num_threads()
+        options.intra_op_num_threads = threads or 0
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.enable_mem_pattern = False  # it keeps a plan for every shape
-        self._session = onnxruntime.InferenceSession(graph.read_bytes(), options, providers=["CPUExecutionProvider"])
+        options.enable_cpu_mem_arena = False  # each network would keep the most memory that it ever needed
+        graph = graph_path(files.settings.architecture).read_bytes()
+        self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         return self._session.run(None, {"images": batch})[0]

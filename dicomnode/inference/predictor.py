@@ -10,10 +10,11 @@ from dicomnode.imaging.preprocessing import air_value
 from dicomnode.inference.fixed_input import FixedInput
 from dicomnode.inference.settings import ModelSettings
 
+SIZE_MULTIPLE = 32  # every engine gets the same padding, since more of it would change the maps near the edge
+
 
 class Engine(Protocol):
     name: str
-    size_multiple: int
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         """Both arrays are float32, of samples, channels, rows and columns."""
@@ -33,19 +34,21 @@ class Predictor:
         )
 
     def logits_of_batch(self, images: np.ndarray) -> np.ndarray:
-        (_, rows, columns), multiple = images.shape, self.engine.size_multiple
-        size = (columns + -columns % multiple, rows + -rows % multiple)
+        _, rows, columns = images.shape
+        size = (columns + -columns % SIZE_MULTIPLE, rows + -rows % SIZE_MULTIPLE)
         maps = self.coarse_logits(images)
         return np.array([[cv2.resize(each, size)[:rows, :columns] for each in sample] for sample in maps])
 
     def coarse_logits(self, images: np.ndarray) -> np.ndarray:
         """At the network's own stride, and with any padding still at the bottom and the right."""
-        (_, rows, columns), multiple = images.shape, self.engine.size_multiple
-        padding = ((0, 0), (0, -rows % multiple), (0, -columns % multiple))
+        _, rows, columns = images.shape
+        padding = ((0, 0), (0, -rows % SIZE_MULTIPLE), (0, -columns % SIZE_MULTIPLE))
         batch = np.pad(images, padding, constant_values=air_value(self.settings.preprocessing))[:, None]
-        maps = self.engine(batch)
         if self.settings.flip_average:
-            maps = (maps + self.engine(batch[..., ::-1, ::-1].copy())[..., ::-1, ::-1]) / 2
+            upright, turned = np.split(self.engine(np.concatenate([batch, batch[..., ::-1, ::-1]])), 2)
+            maps = (upright + turned[..., ::-1, ::-1]) / 2
+        else:
+            maps = self.engine(batch)
         if not np.isfinite(maps).all():
             raise FloatingPointError("the network's output is not finite")
         return maps

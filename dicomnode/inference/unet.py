@@ -8,8 +8,6 @@ from dicomnode.inference import encoders
 from dicomnode.inference.settings import Architecture
 from dicomnode.inference.speck_net import SpeckNet
 
-SIZE_MULTIPLE = 32
-
 
 def new_network(architecture: Architecture) -> "Network":
     return SpeckNet() if architecture.encoder == "specks" else UNet(architecture)

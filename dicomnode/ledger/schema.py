@@ -309,7 +309,7 @@ class Feedback(Numbered):
     __abstract__ = True
 
     record_id: Mapped[int] = mapped_column(ForeignKey("exam_records.id", ondelete="CASCADE"), index=True)
-    sop_uid: Mapped[str]
+    uid_key: Mapped[str]  # of its SOP Instance UID
     image_key: Mapped[str]
     reader: Mapped[str]
     at: Mapped[float] = mapped_column(default=time.time)

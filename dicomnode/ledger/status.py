@@ -81,6 +81,8 @@ def status_of(ledger: Ledger, config: Config) -> Status:
     alerts = [f"The node is not ready: {why_not_ready}."] if why_not_ready else []
     if running and (problem := facts.get("config problem")):
         alerts.append(f"The node ignores the latest edit of its config, and keeps the earlier settings: {problem}.")
+    if running and (problem := facts.get("GPU problem")):
+        alerts.append(f'The networks run on the CPU, since {problem}. Mend that, or set device = "cpu", and restart.')
     gone = [peer for peer in peers if peer.undeliverable and peer.ae_title not in config.receivers]
     for peer in peers:
         if peer.holdup and running:

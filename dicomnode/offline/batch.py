@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from pydicom import uid
 
 from dicomnode.config import AnalysisSettings
-from dicomnode.errors import NotAnalysable, Unavailable
+from dicomnode.errors import Interrupted, NotAnalysable, Unavailable
 from dicomnode.findings import Outcomes, Spacing
 from dicomnode.kinds import Kind
 from dicomnode.offline.folders import FINDINGS, folders_for, results_in
@@ -25,7 +25,7 @@ from dicomnode.results.parts import parts
 from dicomnode.results.summary import summary
 from dicomnode.workers import tasks
 from dicomnode.workers.pool import Pool, Worker
-from dicomnode.workers.process import TaskFailed
+from dicomnode.workers.process import KILLED_THE_CLUSTER, TaskFailed
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -85,13 +85,16 @@ class Batch(ExitStack):
     def _on_a_worker(self, task: Callable[..., T], *arguments: Any) -> T:
         """An outage of the GPU or the cluster is waited out for the time limit of one image."""
         worker, deadline = self._idle.get(), time.monotonic() + self.settings.time_limit_seconds
+        interruptions = 0
         try:
             while True:
                 try:
                     if not worker.info:
                         worker.start()
                     return worker.run(task, *arguments)
-                except Unavailable:
+                except Unavailable as error:
+                    if (interruptions := interruptions + isinstance(error, Interrupted)) > self.settings.attempts:
+                        raise TaskFailed(KILLED_THE_CLUSTER) from None
                     if self._ended.wait(1) or time.monotonic() > deadline:
                         raise
         finally:

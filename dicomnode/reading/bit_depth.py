@@ -30,16 +30,18 @@ class _Field:
 
 def stored_values(words: np.ndarray, header: Dataset) -> tuple[np.ndarray, int]:
     """The values, in the narrowest type that holds them, and their depth."""
-    field = _field(words, header)
-    values = field.of(words)
+    used_depth = int(words.view(f"u{words.itemsize}").max()).bit_length()
+    field = _field(words, header, used_depth)
+    has_stray_bits = field.signed or field.shift or used_depth > field.depth
+    values = field.of(words) if has_stray_bits else words
     return values.astype(f"{values.dtype.kind}{1 if field.depth <= 8 else 2}", copy=False), field.depth
 
 
-def _field(words: np.ndarray, header: Dataset) -> _Field:
+def _field(words: np.ndarray, header: Dataset, used_depth: int) -> _Field:
     """Bits Stored and High Bit count, unless the words themselves contradict them."""
     width, signed = 8 * words.itemsize, bool(number(header, "PixelRepresentation", 0))
     stated = _Field(int(number(header, "BitsStored", width)), 0, signed)
-    used = _Field(int(words.view(f"u{words.itemsize}").max()).bit_length(), 0, signed)
+    used = _Field(used_depth, 0, signed)
     if used.depth <= stated.depth:  # whatever High Bit says: codecs move the values down, and headers can be wrong
         return stated
     if 0 < (shift := int(number(header, "HighBit", 0)) + 1 - stated.depth) <= width - stated.depth:

@@ -80,7 +80,7 @@ def stored_pixels(dataset: Dataset) -> np.ndarray:
         options = {"decoding_plugin": _PLUGIN} | ({} if syntax == uid.RLELossless else {"bits_allocated": 16})
     elif len(dataset.PixelData) - get_expected_length(dataset) >= min(dataset.Rows, dataset.Columns):
         raise ValueError("there are more pixels than Rows and Columns hold")  # pydicom would warn, and shear them
-    words = pixel_array(dataset, index=0, raw=True, correct_unused_bits=False, **options)
+    words = pixel_array(dataset, index=0, raw=True, view_only=True, correct_unused_bits=False, **options)
     return words.astype(words.dtype.newbyteorder("="), copy=False)
 
 

@@ -3,23 +3,23 @@
 import re
 
 from pydicom import Dataset
-from pydicom.sr.coding import Code
 
+from dicomnode.findings import Concept
 from dicomnode.reading.attributes import items, term, text
 
 # Abbreviation: the SNOMED CT code, and the code in the retired SRT and SNM3 schemes (PS3.16 CID 4014 and 4015).
 _VIEWS = {
-    "CC": (Code("399162004", "SCT", "cranio-caudal"), "R-10242"),
-    "MLO": (Code("399368009", "SCT", "medio-lateral oblique"), "R-10226"),
-    "ML": (Code("399260004", "SCT", "medio-lateral"), "R-10224"),
-    "LM": (Code("399352003", "SCT", "latero-medial"), "R-10228"),
-    "LMO": (Code("399099002", "SCT", "latero-medial oblique"), "R-10230"),
-    "FB": (Code("399196006", "SCT", "caudo-cranial"), "R-10244"),
-    "SIO": (Code("399188001", "SCT", "superolateral to inferomedial oblique"), "R-102D0"),
-    "ISO": (Code("441555000", "SCT", "inferomedial to superolateral oblique"), "R-40AAA"),
-    "XCCL": (Code("399192008", "SCT", "cranio-caudal exaggerated laterally"), "R-1024A"),
-    "XCCM": (Code("399101009", "SCT", "cranio-caudal exaggerated medially"), "R-1024B"),
-    "SPECIMEN": (Code("127457009", "SCT", "tissue specimen from breast"), "G-8310"),
+    "CC": (Concept("399162004", "SCT", "cranio-caudal"), "R-10242"),
+    "MLO": (Concept("399368009", "SCT", "medio-lateral oblique"), "R-10226"),
+    "ML": (Concept("399260004", "SCT", "medio-lateral"), "R-10224"),
+    "LM": (Concept("399352003", "SCT", "latero-medial"), "R-10228"),
+    "LMO": (Concept("399099002", "SCT", "latero-medial oblique"), "R-10230"),
+    "FB": (Concept("399196006", "SCT", "caudo-cranial"), "R-10244"),
+    "SIO": (Concept("399188001", "SCT", "superolateral to inferomedial oblique"), "R-102D0"),
+    "ISO": (Concept("441555000", "SCT", "inferomedial to superolateral oblique"), "R-40AAA"),
+    "XCCL": (Concept("399192008", "SCT", "cranio-caudal exaggerated laterally"), "R-1024A"),
+    "XCCM": (Concept("399101009", "SCT", "cranio-caudal exaggerated medially"), "R-1024B"),
+    "SPECIMEN": (Concept("127457009", "SCT", "tissue specimen from breast"), "G-8310"),
 }
 _MODIFIERS = {
     "magnification": {"399163009", "R-102D6"},

@@ -16,6 +16,7 @@ from dicomnode.reading.dicom_view import DicomExam, DicomMark, DicomView
 from dicomnode.reading.views import VIEW_CODES
 from dicomnode.results import instance
 from dicomnode.results import report_items as sr
+from dicomnode.results.elements import dataset, tracking_uid
 from dicomnode.results.report_items import ACQUISITION, CONTAINS, INFERRED, MODIFIER, PROPERTIES, SELECTED, dcm
 
 _BREASTS = {"L": Code("80248007", "SCT", "Left breast"), "R": Code("73056007", "SCT", "Right breast")}
@@ -86,7 +87,7 @@ def _acquisition_context(view: DicomView) -> Iterator[Dataset]:
     if header.ImageLaterality:
         yield sr.code(ACQUISITION, dcm("111027", "Image Laterality"), _BREASTS[header.ImageLaterality])
     if header.ViewPosition:
-        yield sr.code(ACQUISITION, dcm("111031", "Image View"), VIEW_CODES[header.ViewPosition])
+        yield sr.code(ACQUISITION, dcm("111031", "Image View"), Code(*VIEW_CODES[header.ViewPosition]))
     if header.PatientOrientation:
         yield sr.text(ACQUISITION, dcm("111044", "Patient Orientation Row"), header.PatientOrientation[0])
         yield sr.text(ACQUISITION, dcm("111043", "Patient Orientation Column"), header.PatientOrientation[1])
@@ -106,7 +107,7 @@ def _acquisition_context(view: DicomView) -> Iterator[Dataset]:
 
 def _in_library(relationship: str, exam: DicomExam, view: DicomView) -> Dataset:
     position = [*_LIBRARY_POSITION, exam.views.index(view) + 1]
-    return instance.dataset(RelationshipType=relationship, ReferencedContentItemIdentifier=position)
+    return dataset(RelationshipType=relationship, ReferencedContentItemIdentifier=position)
 
 
 def _intent(intent: Code, *children: Dataset) -> Dataset:
@@ -131,7 +132,7 @@ def _mark(exam: DicomExam, mark: DicomMark) -> Dataset:
         _FINDING,
         Code(*mark.marking.in_reports),
         intent,
-        *sr.tracking(mark.tracking_id, instance.tracking_uid(mark.lesion)),
+        *sr.tracking(mark.tracking_id, tracking_uid(mark.lesion)),
         *_algorithm(view, mark.analysis),
         sr.certainty(PROPERTIES, mark),
         _shape(exam, view, dcm("111010", "Center"), [candidate.centre]),

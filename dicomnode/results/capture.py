@@ -6,6 +6,7 @@ from pydicom import Dataset
 
 from dicomnode.reading.dicom_view import DicomExam
 from dicomnode.results import instance
+from dicomnode.results.elements import reference
 from dicomnode.results.pictures import hanging
 
 
@@ -27,7 +28,5 @@ def capture(exam: DicomExam, sop_uid: str) -> Dataset:
     )
     result.BurnedInAnnotation = "NO"  # nothing that identifies the patient
     result.DerivationDescription = f"{instance.ALGORITHM} {instance.algorithm_version(exam.model_version)}"
-    result.SourceImageSequence = [
-        instance.reference(view.header.SOPClassUID, view.header.SOPInstanceUID) for view in exam.views
-    ]
+    result.SourceImageSequence = [reference(view.header.SOPClassUID, view.header.SOPInstanceUID) for view in exam.views]
     return instance.finish(result, exam, "CAD overview")

@@ -2,19 +2,18 @@
 
 from typing import Any
 
-from highdicom.sr import CodedConcept
 from pydicom import Dataset, uid
 from pydicom.sr.coding import Code
 
 from dicomnode import MANUFACTURER, __version__
 from dicomnode.reading.clean_header import unpack
-from dicomnode.reading.dicom_view import DicomExam, DicomMark
+from dicomnode.reading.dicom_view import DicomExam
 from dicomnode.reading.identity import identity_as_sent
 from dicomnode.reading.triage import FOR_PRESENTATION
+from dicomnode.results.elements import dataset, reference
 
 ALGORITHM = "dicomnode mammography CAD"
 BREAST = Code("76752008", "SCT", "Breast")
-MUSCLE_COLOUR = (90, 200, 140)
 SIDES = {"L": Code("7771000", "SCT", "Left"), "R": Code("24028007", "SCT", "Right")}
 
 
@@ -25,11 +24,6 @@ def algorithm_version(model_version: str) -> str:
 def series_uid(sop_uid: str) -> uid.UID:
     """Each result is a series of its own."""
     return uid.generate_uid(entropy_srcs=[sop_uid, "series"])
-
-
-def tracking_uid(marks: list[DicomMark]) -> uid.UID:
-    """The same in a later report on the same images."""
-    return uid.generate_uid(entropy_srcs=[mark.identity for mark in marks])
 
 
 def content_description(exam: DicomExam) -> str:
@@ -88,17 +82,6 @@ def finish(result: Dataset, exam: DicomExam, description: str) -> Dataset:
             if element.keyword == "ReferencedSOPClassUID":
                 element.value = header.SOPClassUID
     return result
-
-
-def dataset(**attributes: Any) -> Dataset:
-    item = Dataset()
-    for keyword, value in attributes.items():
-        setattr(item, keyword, [CodedConcept.from_code(value)] if isinstance(value, Code) else value)
-    return item
-
-
-def reference(sop_class: str, sop_uid: str) -> Dataset:
-    return dataset(ReferencedSOPClassUID=sop_class, ReferencedSOPInstanceUID=sop_uid)
 
 
 def study_references(study_uid: str, instances: list[tuple[str, str, str]]) -> list[Dataset]:

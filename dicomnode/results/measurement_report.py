@@ -12,6 +12,7 @@ from dicomnode.findings import Outline
 from dicomnode.reading.dicom_view import DicomExam, DicomMark
 from dicomnode.results import instance
 from dicomnode.results import report_items as sr
+from dicomnode.results.elements import tracking_uid
 from dicomnode.results.report_items import CONTAINS, CONTEXT, INFERRED, MODIFIER, SELECTED, dcm
 
 _DEVICE_UID = uid.generate_uid(entropy_srcs=[MANUFACTURER])
@@ -79,7 +80,7 @@ def _group(mark: DicomMark) -> Dataset:
         CONTAINS,
         dcm("125007", "Measurement Group"),
         # Of groups that share a UID, OHIF keeps only the first, so the identifier alone ties a lesion's marks.
-        *sr.tracking(f"{_OHIF_TOOL}:{mark.tracking_id}", instance.tracking_uid([mark])),
+        *sr.tracking(f"{_OHIF_TOOL}:{mark.tracking_id}", tracking_uid([mark])),
         sr.code(CONTAINS, dcm("121071", "Finding"), Code(*mark.marking.in_reports)),
         on_image(CONTAINS, dcm("111030", "Image Region"), mark.finding.outline),
         sr.code(MODIFIER, Code("363698007", "SCT", "Finding Site"), instance.BREAST, *laterality),

@@ -14,9 +14,9 @@ from dicomnode.imaging.resampling import resize
 from dicomnode.reading.dicom_view import DicomExam, DicomMark, DicomView
 from dicomnode.reading.mammogram import read_mammogram
 from dicomnode.results.captions import Caption, place_captions
-from dicomnode.results.instance import MUSCLE_COLOUR
 
 PICTURE_MM = 0.25
+MUSCLE_COLOUR = (90, 200, 140)
 _WARNING, _TEXT = (255, 110, 100), (230, 230, 230)
 _FONT, _LINE_HEIGHT, _PADDING = ImageFont.load_default(22), 28, 12
 _CAPTION_FONT, _CAPTION_HEIGHT = ImageFont.load_default(28), 40

@@ -12,7 +12,7 @@ from dicomnode.exam import statements
 from dicomnode.reading.dicom_view import DicomExam, DicomView
 from dicomnode.results import instance
 from dicomnode.results.captions import place_captions
-from dicomnode.results.instance import dataset
+from dicomnode.results.elements import dataset, reference
 from dicomnode.results.parts import parts
 
 _LAYER = "CAD"
@@ -61,7 +61,7 @@ def presentation_state(exam: DicomExam, sop_uid: str, group: int = 0) -> Dataset
 
 
 def _reference(view: DicomView) -> Dataset:
-    return instance.reference(view.header.SOPClassUID, view.header.SOPInstanceUID)
+    return reference(view.header.SOPClassUID, view.header.SOPInstanceUID)
 
 
 def _displayed_area(view: DicomView) -> Dataset:

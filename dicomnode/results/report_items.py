@@ -14,7 +14,7 @@ from dicomnode.analyses import analysis
 from dicomnode.analyses.density import COMPOSITIONS
 from dicomnode.reading.dicom_view import DicomExam, DicomMark, DicomView
 from dicomnode.results import instance
-from dicomnode.results.instance import dataset
+from dicomnode.results.elements import dataset, reference
 
 CONTAINS, MODIFIER, CONTEXT, PROPERTIES = "CONTAINS", "HAS CONCEPT MOD", "HAS OBS CONTEXT", "HAS PROPERTIES"
 ACQUISITION, INFERRED, SELECTED = "HAS ACQ CONTEXT", "INFERRED FROM", "SELECTED FROM"
@@ -57,7 +57,7 @@ def number(relationship: str, name: Code, value: float, unit: Code, *children: D
 
 
 def image(relationship: str, view: DicomView, *children: Dataset, name: Code | None = None) -> Dataset:
-    referenced = instance.reference(view.header.SOPClassUID, view.header.SOPInstanceUID)
+    referenced = reference(view.header.SOPClassUID, view.header.SOPInstanceUID)
     return item(relationship, "IMAGE", name, children, ReferencedSOPSequence=[referenced])
 
 

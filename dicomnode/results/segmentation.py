@@ -14,7 +14,8 @@ from dicomnode.findings import Outline
 from dicomnode.imaging.outlines import circle, fill
 from dicomnode.reading.dicom_view import DicomExam, DicomView
 from dicomnode.results import instance
-from dicomnode.results.instance import dataset
+from dicomnode.results.elements import dataset
+from dicomnode.results.pictures import MUSCLE_COLOUR
 
 _ANATOMY = Code("91723000", "SCT", "Anatomical Structure")
 _ABNORMAL = Code("49755003", "SCT", "Morphologically Abnormal Structure")
@@ -70,7 +71,7 @@ def segmentation(exam: DicomExam, sop_uid: str) -> Dataset:
 def _segments(exam: DicomExam, view: DicomView) -> Iterator[_Segment]:
     """Viewers fill every segment, so the breast is none: it would cover all the tissue."""
     if view.anatomy.muscle:
-        yield _Segment("Pectoral muscle", _ANATOMY, _MUSCLE, instance.MUSCLE_COLOUR, [view.anatomy.muscle])
+        yield _Segment("Pectoral muscle", _ANATOMY, _MUSCLE, MUSCLE_COLOUR, [view.anatomy.muscle])
     for mark in exam.marks(view):
         kind, description = mark.marking.in_segmentations, f"Certainty {mark.percent}, {mark.finding.long_axis_mm} mm"
         if specks := mark.finding.specks:

@@ -11,7 +11,7 @@ from dicomnode.exam.scores import scores
 from dicomnode.findings import Outline
 from dicomnode.reading.attributes import text
 from dicomnode.reading.dicom_view import DicomExam, DicomMark, DicomView, device_of
-from dicomnode.results import instance
+from dicomnode.results.elements import tracking_uid
 
 
 def summary(exam: DicomExam) -> dict[str, Any]:
@@ -81,7 +81,7 @@ def _mark(mark: DicomMark) -> dict[str, Any]:
         **{measure.key: measure.value for measure in mark.analysis.measures(mark.finding)},
         "over_muscle": mark.finding.over_muscle,
         "tracking_id": mark.tracking_id,
-        "tracking_uid": str(instance.tracking_uid(mark.lesion)),
+        "tracking_uid": str(tracking_uid(mark.lesion)),
         "centre": _pixels(mark.view, [mark.finding.centre])[0],
         "outline": _pixels(mark.view, mark.finding.outline),
         **({"specks": _pixels(mark.view, specks)} if specks else {}),

@@ -9,7 +9,7 @@ from dicomnode.reading.clean_header import clean_header, pack
 from dicomnode.reading.dicom_view import DicomView
 from dicomnode.reading.triage import FOR_PRESENTATION
 from dicomnode.results.build import build
-from dicomnode.results.instance import dataset
+from dicomnode.results.elements import dataset
 
 
 def warm_up_builders() -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from dicomnode.analyses.model_set import ModelSet
 from dicomnode.config import Config, Peer, load_config
 from dicomnode.errors import Unavailable, UserError
+from dicomnode.inference.devices import explaining_faults_of, gpus_for
 from dicomnode.ledger.database import Ledger
 from dicomnode.ledger.ownership import is_served
 from dicomnode.network import sending, stow_client, transport
@@ -43,7 +44,7 @@ def run_checks(path: Path) -> Iterator[CheckResult]:
     if config.analysis.cluster:
         checks.append(("cluster", _cluster, "start the scheduler and its workers as in docs/scaling.md"))
     else:
-        checks.append(("device", _device, 'install the GPU driver and a CUDA build of PyTorch, or set device = "cpu"'))
+        checks.append(("device", _device, 'see GPUs in docs/scaling.md for the driver, or set device = "cpu"'))
     if config.tls:
         checks.append(("TLS", _tls, "correct the files named in [tls]"))
         ports += [("TLS port", node.host, config.tls.port)] if config.tls.port else []
@@ -85,10 +86,16 @@ def _weights(config: Config) -> str:
 
 
 def _device(config: Config) -> str:
-    from dicomnode.inference.devices import choose_device, fastest_precision
+    from dicomnode.analyses.detector import Detector
 
-    device = choose_device(config.analysis.device)
-    return f"{device}, {str(fastest_precision(device)).removeprefix('torch.')}"
+    gpus, descriptions = gpus_for(config.analysis.device), []
+    if gpus.problem:
+        raise Unavailable(f"{gpus.problem}. The node would run the networks on the CPU")
+    for device in gpus.names or ["cpu"]:
+        with explaining_faults_of(device):
+            (detector := Detector(config.analysis.models, device)).warm_up()
+        descriptions.append(detector.description)
+    return f"the networks run on {', '.join(descriptions)}"
 
 
 def _cluster(config: Config) -> str:

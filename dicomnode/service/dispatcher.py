@@ -6,19 +6,20 @@ import time
 
 from sqlalchemy.exc import OperationalError
 
-from dicomnode.errors import NotAnalysable, Unavailable, UserError
+from dicomnode.errors import DeviceFull, Interrupted, NotAnalysable, Unavailable, UserError
 from dicomnode.ledger.database import Ledger
 from dicomnode.logs import where
 from dicomnode.service.jobs import CurrentConfig, Job, next_job
 from dicomnode.service.wakeup import Wakeup
 from dicomnode.workers import tasks
 from dicomnode.workers.pool import Pool, Worker
-from dicomnode.workers.process import TaskFailed
+from dicomnode.workers.process import KILLED_THE_CLUSTER, TaskFailed
 from dicomnode.workers.tasks import WorkerInfo
 
 log = logging.getLogger(__name__)
 _PAUSE_SECONDS = 2.0
 _SET_ASIDE_SECONDS = 5.0
+_LONGEST_BACK_OFF_SECONDS = 60.0
 
 
 class Dispatcher:
@@ -32,6 +33,8 @@ class Dispatcher:
         self._jobs, self._deliveries = jobs, deliveries
         self._taken: set[Job] = set()
         self._set_aside_until: dict[Job, float] = {}
+        self._suspects: set[Job] = set()  # each runs alone, so that a second death of the cluster's workers is its own
+        self._shortages = 0  # of the GPU's memory, since an image last succeeded
         self._taking = threading.Lock()
         self._stopping = threading.Event()
         self._has_tried = threading.Semaphore(0)
@@ -39,6 +42,10 @@ class Dispatcher:
     @property
     def ready(self) -> list[WorkerInfo]:
         return [info for worker in self.workers if (info := worker.info)]
+
+    @property
+    def gpu_problem(self) -> str | None:
+        return self._pool.gpus.problem
 
     def start(self) -> None:
         """Returns when the models are warm. A mistake in the set-up is raised; other trouble is waited out."""
@@ -93,8 +100,7 @@ class Dispatcher:
             self._run(job, worker)
         except Exception as error:
             log.error("a job is set aside, so that others can go on: %s", where(error))
-            with self._taking:
-                self._set_aside_until[job] = time.monotonic() + _SET_ASIDE_SECONDS
+            self._set_aside(job, _SET_ASIDE_SECONDS)
         finally:
             with self._taking:
                 self._taken.discard(job)
@@ -105,13 +111,28 @@ class Dispatcher:
         with self._taking, self.ledger.read() as session:
             now = time.monotonic()
             self._set_aside_until = {job: until for job, until in self._set_aside_until.items() if until > now}
-            if job := next_job(session, {*self._taken, *self._set_aside_until}):
-                self._taken.add(job)
+            job = next_job(session, {*self._taken, *self._set_aside_until})
+            if not job or (self._taken and not self._suspects.isdisjoint({job, *self._taken})):
+                return None
+            self._taken.add(job)
         return job
+
+    def _set_aside(self, job: Job, seconds: float) -> None:
+        with self._taking:
+            self._set_aside_until[job] = time.monotonic() + seconds
 
     def _run(self, job: Job, worker: Worker) -> None:
         try:
             job.run(self.ledger, self.config, worker)
+            self._suspects.discard(job)
+            self._shortages = 0
+        except DeviceFull as error:
+            self._back_off(job, error)
+        except Interrupted as error:
+            log.warning("an image waits: %s", error)
+            if job in self._suspects:
+                self._fail(job, TaskFailed(KILLED_THE_CLUSTER))
+            self._suspects.add(job)
         except NotAnalysable as error:
             job.fail(self.ledger, self.config, str(error))
         except Unavailable as error:
@@ -124,6 +145,14 @@ class Dispatcher:
             raise  # a disk that cannot be written is not the job's fault, so it spends no attempt
         except Exception as error:
             self._fail(job, TaskFailed.by(error))
+
+    def _back_off(self, job: Job, error: DeviceFull) -> None:
+        """The worker counts as not ready meanwhile. Other images then go first, in case only this is too large."""
+        self.problem, self._shortages = error, self._shortages + 1
+        seconds = min(2.0 ** min(self._shortages, 10) / 2, _LONGEST_BACK_OFF_SECONDS)
+        log.warning("an image waits %g s: %s", seconds, error)
+        self._set_aside(job, 2 * seconds)
+        self._stopping.wait(seconds)
 
     def _fail(self, job: Job, failure: TaskFailed) -> None:
         log.error("%s failed: %s", job, failure)

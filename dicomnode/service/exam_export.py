@@ -96,7 +96,7 @@ def details(ledger: Ledger, record_id: int) -> dict[str, Any] | None:
         if not (exam := session.get(ExamRecord, record_id)):
             return None
         row = session.execute(_table().where(ExamRecord.id == record_id)).mappings().one()
-        names = ("sop_uid", "analysis", "judgement", "centre", "outline", "reader", "at")
+        names = ("uid_key", "analysis", "judgement", "centre", "outline", "reader", "at")
         verdicts = [{name: getattr(verdict, name) for name in names} for verdict in exam.verdicts]
         return {**row, "images": exam.findings, "verdicts": verdicts}
 

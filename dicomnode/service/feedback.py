@@ -26,6 +26,7 @@ class Reading:
     """A study's exam beside its verdicts, within one transaction."""
 
     session: Session
+    ledger: Ledger
     study: Study
     exam: DicomExam
     keys: dict[DicomView, str]
@@ -33,7 +34,7 @@ class Reading:
     @classmethod
     def of(cls, session: Session, ledger: Ledger, study: Study) -> "Reading":
         exam = exam_of(study, ledger.files)
-        return cls(session, study, exam, image_keys(study, exam))
+        return cls(session, ledger, study, exam, image_keys(study, exam))
 
     @property
     def is_settled(self) -> bool:
@@ -99,7 +100,7 @@ class Reading:
         """`kept` holds, by image key, the file and spacing of each picture that is to outlive the purge."""
         exam_record = self._without_reviews()
         for view, key in self.keys.items():
-            review = ImageReview(sop_uid=view.uid, image_key=key, reader=reader)
+            review = ImageReview(uid_key=self.ledger.keyed_digest(view.uid), image_key=key, reader=reader)
             review.laterality, review.view = view.position
             if key in kept:
                 review.kept_file, review.kept_spacing = kept[key][0], list(kept[key][1])
@@ -124,7 +125,7 @@ class Reading:
         return exam_record
 
     def _add(self, reader: str, view: DicomView, verdict: Verdict) -> None:
-        verdict.sop_uid, verdict.image_key, verdict.reader = view.uid, self.keys[view], reader
+        verdict.uid_key, verdict.image_key, verdict.reader = self.ledger.keyed_digest(view.uid), self.keys[view], reader
         self._exam_record().verdicts.append(verdict)
 
     def _split(self, exam_record: ExamRecord) -> str:

@@ -159,6 +159,7 @@ class Node:
         facts = {
             "not ready": self.why_not_ready() or "",
             "config problem": self.config_file.problem or "",
+            "GPU problem": self.dispatcher.gpu_problem or "",
             "rejected callers": str(len(rejected)),
         }
         if ready := self.dispatcher.ready:

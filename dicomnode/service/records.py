@@ -16,6 +16,7 @@ from dicomnode.results.summary import summary
 from dicomnode.service.chores import carrying_on
 from dicomnode.service.exams import exam_of
 
+_NOT_KEPT = ("sop_uid", "breast", "muscle")
 _RECORDS_AT_ONCE = 200  # keeps each transaction short
 
 
@@ -35,7 +36,8 @@ def write(session: Session, ledger: Ledger, study: Study, exam: DicomExam) -> No
     record.accession_key, record.patient_key = ledger.identifier_key(row["accession"]), _patient_key(ledger, study)
     record.origin = _origin(study)
     record.findings = [
-        {key: each[key] for key in each if key not in ("breast", "muscle")} for each in findings["images"]
+        {"uid_key": ledger.keyed_digest(image["sop_uid"])} | {key: image[key] for key in image if key not in _NOT_KEPT}
+        for image in findings["images"]
     ]
     for name in row.keys() - {"accession", "patient_id"}:
         setattr(record, name, row[name])
@@ -46,7 +48,7 @@ def write(session: Session, ledger: Ledger, study: Study, exam: DicomExam) -> No
                 _take_over(session, record, earlier)
     arrival = f"{date.fromtimestamp(record.received_at):%Y%m%d}"
     record.day = min(record.study_date or arrival, arrival)
-    _drop_outdated_feedback(session, record, study, exam)
+    _drop_outdated_feedback(session, ledger, record, study, exam)
     drift.tally(session, record, 1)
 
 
@@ -117,11 +119,14 @@ def _take_over(session: Session, record: ExamRecord, earlier: ExamRecord) -> Non
     remove(session, earlier)
 
 
-def _drop_outdated_feedback(session: Session, record: ExamRecord, study: Study, exam: DicomExam) -> None:
-    keys, unanalysed = set(image_keys(study, exam).values()), {view.uid for view in exam.not_analysed}
+def _drop_outdated_feedback(
+    session: Session, ledger: Ledger, record: ExamRecord, study: Study, exam: DicomExam
+) -> None:
+    keys = set(image_keys(study, exam).values())
+    unanalysed = {ledger.keyed_digest(view.uid) for view in exam.not_analysed}
 
     def holds(feedback: Feedback) -> bool:
-        return feedback.image_key in keys or feedback.sop_uid in unanalysed
+        return feedback.image_key in keys or feedback.uid_key in unanalysed
 
     discard(session, *(review.kept_file for review in record.reviews if not holds(review)))
     record.verdicts, record.reviews = list(filter(holds, record.verdicts)), list(filter(holds, record.reviews))

@@ -22,7 +22,7 @@ from dicomnode.training.density.task import DensityTask
 from dicomnode.training.fitting.pretrained import load_imagenet_weights
 from dicomnode.training.fitting.recipes import Augmentation, Recipe, Task
 from dicomnode.training.fitting.task import TrainingTask
-from dicomnode.training.fitting.trainer import Trainer
+from dicomnode.training.fitting.trainer import Trainer, training_precision
 from dicomnode.training.lesion.second_look_task import SecondLookTask
 from dicomnode.training.lesion.task import LesionTask
 from dicomnode.training.nipple.task import NippleTask
@@ -62,7 +62,7 @@ def train(
         raise UserError(f'the table has no row of source "{source}"')
     tasks = [each.task for each in (recipe, recipe.second_look) if each]
     start = {task: files for task, files in (start or {}).items() if task in tasks}
-    fit = partial(_fit, device=choose_device(device), start=start, seed=seed)
+    fit = partial(_fit, device=torch.device(choose_device(device)), start=start, seed=seed)
     workspace = Workspace(out, recipe, cases, start.values(), seed)
     if workspace.is_finished():
         print(f"{out} holds the model of this run already.")
@@ -103,7 +103,10 @@ def _fit(
     make_task: Callable[..., TrainingTask] = _TASKS[recipe.task]
     if recipe.task == "second-look":
         first = ModelFiles.read(out, "lesion")
-        make_task = partial(make_task, first=Predictor(TorchEngine(load_network(first), device), first.settings))
+        make_task = partial(
+            make_task,
+            first=Predictor(TorchEngine(load_network(first), device, training_precision(device)), first.settings),
+        )
     train_examples, val_examples = (
         _TASKS[recipe.task].examples([case for case in cases if case.split == split], recipe)
         for split in ("train", "val")

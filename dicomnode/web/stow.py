@@ -9,7 +9,7 @@ from pydicom import Dataset
 from dicomnode.config import Peer
 from dicomnode.network.admission import Rejection, is_address_of
 from dicomnode.network.receiving import OUT_OF_RESOURCES, Receipt
-from dicomnode.results.instance import dataset, reference
+from dicomnode.results.elements import dataset, reference
 from dicomnode.web.multipart import Parts
 from dicomnode.web.rendering import TheNode, address, bearer_token
 

@@ -11,10 +11,10 @@ from distributed import Client, KilledWorker, Security, get_client
 
 from dicomnode.analyses.model_set import ModelSet, Prepared
 from dicomnode.config import AnalysisSettings
-from dicomnode.errors import NotAnalysable, Unavailable, UserError
+from dicomnode.errors import Interrupted, NotAnalysable, Unavailable, UserError
 from dicomnode.findings import Outcomes
 from dicomnode.workers import cluster_worker
-from dicomnode.workers.process import TaskFailed
+from dicomnode.workers.process import KILLED_THE_CLUSTER, TaskFailed
 
 _SECONDS_TO_CONNECT = 5
 _SECONDS_BETWEEN_LOOKS = 1
@@ -33,41 +33,49 @@ class Cluster:
             get_client().close(timeout=1)  # the one from before an outage
         with self._reaching():
             self.client = Client(self.address, security=security, timeout=_SECONDS_TO_CONNECT)
+        # One worker's error is raised here after all have answered. `describe` tells whether any is usable.
+        with contextlib.suppress(Exception):
             self.client.register_plugin(cluster_worker.WarmModels())
 
     def find(self, prepared: Prepared) -> Outcomes:
         with self._reaching():
+            earlier = self._usable_workers(self._offers())
             key = f"detect-{uuid.uuid4().hex}"
             future = self.client.submit(cluster_worker.find, prepared, key=key, resources={self.resource: 1})
-            earlier: set[str] = set()
             while True:
                 try:
                     return future.result(_SECONDS_BETWEEN_LOOKS)
                 except KilledWorker:
-                    raise TaskFailed("it crashed several of the cluster's workers") from None
+                    raise TaskFailed(KILLED_THE_CLUSTER) from None
                 except TimeoutError:
                     # The scheduler moves a dead worker's task to another, but not to one that joins later.
-                    usable, _ = self._workers()
-                    if usable.isdisjoint(earlier := earlier or usable):
-                        raise Unavailable("the cluster's workers have gone") from None
+                    if self._usable_among(self._offers()).isdisjoint(earlier):
+                        raise Interrupted("the cluster's workers have gone") from None
 
     def describe(self) -> str:
         with self._reaching():
-            usable, refused = map(len, self._workers())
+            offers = self._offers()
+            usable = len(self._usable_workers(offers))
+        refused = len(offers) - usable
         refusals = f", refused for other weights or software: {refused}" if refused else ""
         return f"{self.address} (workers: {usable}{refusals})"
 
-    def _workers(self) -> tuple[set[str], set[str]]:
-        """The addresses of those that are usable, and of those that are refused."""
+    def _offers(self) -> dict[str, str]:
+        """By each worker's address."""
         workers = self.client.sync(self.client.scheduler.identity, n_workers=-1, callback_timeout=_SECONDS_TO_CONNECT)
-        offers = {
+        return {
             address: name
             for address, worker in workers["workers"].items()
             for name in worker["resources"]
             if name.startswith(cluster_worker.RESOURCE_PREFIX)
         }
-        if usable := {address for address, name in offers.items() if name == self.resource}:
-            return usable, set(offers) - usable
+
+    def _usable_among(self, offers: dict[str, str]) -> set[str]:
+        return {address for address, name in offers.items() if name == self.resource}
+
+    def _usable_workers(self, offers: dict[str, str]) -> set[str]:
+        if usable := self._usable_among(offers):
+            return usable
         refused = f"; refused, with other weights or software: {', '.join(sorted(set(offers.values())))}" * bool(offers)
         raise Unavailable(f"no worker of {self.address} has {self.resource}{refused}")
 

@@ -10,7 +10,7 @@ from distributed import Worker, WorkerPlugin
 
 from dicomnode import __version__
 from dicomnode.analyses.model_set import Prepared
-from dicomnode.errors import NotAnalysable, UserError
+from dicomnode.errors import NotAnalysable, Unavailable
 from dicomnode.findings import Outcomes
 from dicomnode.workers.process import TaskFailed
 
@@ -41,7 +41,7 @@ def find(prepared: Prepared) -> Outcomes:
     assert _detector
     try:
         return _detector.find(prepared)
-    except NotAnalysable:
+    except (NotAnalysable, Unavailable):
         raise
     except Exception as error:
         raise TaskFailed.by(error) from None
@@ -49,15 +49,15 @@ def find(prepared: Prepared) -> Outcomes:
 
 def _load() -> str:
     """The resource to offer. A worker that cannot load its models says why, and must not stop the others."""
-    from dicomnode.analyses.detector import Detector
-
     global _detector
     models, device = (os.environ.get(f"DICOMNODE_ANALYSIS__{key}") for key in ("MODELS", "DEVICE"))
     with _loading:
         try:
+            from dicomnode.analyses.detector import Detector
+
             if not _detector:
-                _detector = Detector(Path(models) if models else None, device or "auto")
-                _detector.warm_up()
-        except UserError as error:
+                (loaded := Detector(Path(models) if models else None, device or "auto", threads=1)).warm_up()
+                _detector = loaded
+        except Exception as error:
             return f"{RESOURCE_PREFIX}without models ({error})"
     return resource_name(_detector.models.version)

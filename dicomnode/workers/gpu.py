@@ -1,6 +1,7 @@
 """One process for each GPU. It holds the networks, and all the workers that read and write feed it."""
 
 import contextlib
+import logging
 import multiprocessing
 import secrets
 import threading
@@ -14,23 +15,15 @@ from dicomnode.analyses.model_set import Prepared
 from dicomnode.config import AnalysisSettings
 from dicomnode.errors import Unavailable
 from dicomnode.findings import Outcomes
+from dicomnode.inference.devices import GpuList, explaining_faults_of, gpus_for, may_use_a_gpu
 from dicomnode.workers.process import Process, TaskFailed, guarded
 
 if TYPE_CHECKING:
     from dicomnode.analyses.detector import Detector
 
+log = logging.getLogger(__name__)
 _MOST_IMAGES_AT_ONCE = 64
 _detector: "Detector"
-
-
-def list_gpus(device: str) -> list[str]:
-    """For a child process: the node's own never imports PyTorch."""
-    if device == "cpu":
-        return []
-
-    from dicomnode.inference.devices import gpus_for
-
-    return gpus_for(device)
 
 
 class Gpus:
@@ -39,6 +32,27 @@ class Gpus:
         self._processes: dict[str, Process] = defaultdict(Process)
         self._locks: dict[str, threading.Lock] = {}
         self._prefix = f"\0dicomnode-{secrets.token_hex(16)}"  # an abstract socket leaves no file after a kill
+        self._listed: GpuList | None = None
+        self._listing = threading.Lock()
+
+    def listed(self) -> GpuList:
+        """Asked once, in a process that then ends, so that neither the node nor its workers import PyTorch."""
+        with self._listing:
+            if self._listed is None and may_use_a_gpu(self.settings.device):
+                process = self._processes["listing"]
+                try:
+                    process.start()
+                    self._listed = process.run(gpus_for, self.settings.device)
+                finally:
+                    self._processes.pop("listing").stop()
+                if self._listed.problem:
+                    log.error("the networks run on the CPU, since %s", self._listed.problem)
+            self._listed = self._listed or GpuList([])
+            return self._listed
+
+    @property
+    def problem(self) -> str | None:
+        return self._listed.problem if self._listed else None
 
     def serve(self, device: str) -> tuple[str, str]:
         """The address and description of the GPU's process, which is replaced if it can no longer run the networks."""
@@ -87,15 +101,14 @@ class GpuClient:
 
 def _load_and_listen(models: Path | None, device: str, address: str) -> str:
     import cv2
-    import torch
 
     from dicomnode.analyses.detector import Detector
 
     global _detector
-    torch.set_num_threads(1)  # each image has a thread of its own
-    cv2.setNumThreads(1)
-    _detector = Detector(models, device)
-    description = _exercise()
+    cv2.setNumThreads(1)  # each image has a thread of its own
+    with explaining_faults_of(device):
+        _detector = Detector(models, device, threads=1)
+        description = _exercise()
     listener = Listener(address, backlog=128, authkey=multiprocessing.current_process().authkey)
     threading.Thread(target=_accept, args=(listener,), daemon=True).start()
     return description

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from dicomnode.config import AnalysisSettings
 from dicomnode.errors import Unavailable
 from dicomnode.workers import tasks
-from dicomnode.workers.gpu import GpuClient, Gpus, list_gpus
+from dicomnode.workers.gpu import GpuClient, Gpus
 from dicomnode.workers.process import Process, TaskFailed
 from dicomnode.workers.tasks import WorkerInfo
 
@@ -55,7 +55,7 @@ class Worker:
     def _finder(self) -> Callable[[], tasks.Finder]:
         if self.settings.cluster:
             return partial(tasks.on_cluster, self.settings)
-        if names := self._process.run(list_gpus, self.settings.device):
+        if names := self._gpus.listed().names:
             return partial(GpuClient, *self._gpus.serve(names[self.index % len(names)]))
         return partial(tasks.OnCpu, self.settings.models, self.threads)
 
@@ -66,10 +66,10 @@ class Pool:
             _WORKERS_A_CORE_WITH_A_CLUSTER if settings.cluster else 1
         )
         count = min(settings.workers or count, most or 2**16)
-        self._gpus = Gpus(settings)
-        self.workers = [Worker(settings, self._gpus, index, max(1, usable_cores() // count)) for index in range(count)]
+        self.gpus = Gpus(settings)
+        self.workers = [Worker(settings, self.gpus, index, max(1, usable_cores() // count)) for index in range(count)]
 
     def stop(self) -> None:
         for worker in self.workers:
             worker.stop()
-        self._gpus.stop()
+        self.gpus.stop()

@@ -1,6 +1,7 @@
 """One child process. Each has an executor of its own, so that a death or a kill costs no other its task."""
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import signal
@@ -15,6 +16,7 @@ from dicomnode.tuning import tune_environment
 
 T = TypeVar("T")
 SECONDS_TO_START = 300
+KILLED_THE_CLUSTER = "it crashed the cluster's workers again and again"
 
 
 class TaskFailed(Exception):
@@ -79,6 +81,10 @@ def guarded(task: Callable[..., T], *arguments: Any) -> T:
         if isinstance(error, OSError) and error.errno and not isinstance(error, FileNotFoundError):
             raise
         raise TaskFailed.by(error) from None
+    finally:
+        if not gc.isenabled() and task is not _attach_to_parent:
+            gc.freeze()
+            gc.enable()
 
 
 def _attach_to_parent() -> int:
@@ -92,4 +98,5 @@ def _attach_to_parent() -> int:
 
     threading.Thread(target=follow_parent, daemon=True).start()
     silence_libraries()
+    gc.disable()  # until the first task has ended: its imports make no garbage, and would be searched again and again
     return os.getpid()

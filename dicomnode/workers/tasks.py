@@ -1,6 +1,5 @@
 """What runs inside a worker process. Nothing is kept between tasks but the way to warm models."""
 
-import gc
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -46,12 +45,9 @@ _models: ModelSet
 
 class OnCpu:
     def __init__(self, models: Path | None, threads: int) -> None:
-        import torch
-
         from dicomnode.analyses.detector import Detector
 
-        torch.set_num_threads(threads)
-        self._detector = Detector(models, "cpu")
+        self._detector = Detector(models, "cpu", threads)
         self._detector.warm_up()
 
     def find(self, prepared: Prepared) -> Outcomes:
@@ -77,7 +73,6 @@ def set_up(make_finder: Callable[[], Finder], models: Path | None, threads: int)
     _finder, _models = make_finder(), ModelSet.read(models)
     info = check()
     warm_up_builders()
-    gc.freeze()
     return info
 
 

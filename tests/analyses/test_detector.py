@@ -36,18 +36,15 @@ def test_looks_for_muscle_on_mlo_views_only(detector, drawn):
     assert Anatomy.of(detector.detect(drawn.pixels, SPACING, is_mlo=False)).muscle is None
 
 
-@pytest.mark.parametrize(
-    ("device", "precision"),
-    [("cpu", None), ("cpu", torch.bfloat16), pytest.param("cuda", torch.float16, marks=needs_cuda)],
-)
-def test_the_fast_paths_give_the_marks_of_full_precision(drawn, device, precision):
-    exact, fast = (
-        marked(Detector(None, *settings).detect(drawn.pixels, SPACING, True), "balanced")
-        for settings in (("cpu", torch.float32), (device, precision))
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_pytorch_gives_the_marks_of_onnx_runtime(detector, drawn, device):
+    usual, other = (
+        marked(each.detect(drawn.pixels, SPACING, True), "balanced")
+        for each in (detector, Detector(None, device, threads=1, in_pytorch=True))
     )
-    assert len(exact) == len(fast) > 0
-    assert np.allclose([each.centre for each in exact], [each.centre for each in fast], atol=0.5)
-    assert np.allclose([each.certainty for each in exact], [each.certainty for each in fast], atol=0.03)
+    assert len(usual) == len(other) > 0
+    assert np.allclose([each.centre for each in usual], [each.centre for each in other], atol=0.05)
+    assert np.allclose([each.certainty for each in usual], [each.certainty for each in other], atol=1e-4)
 
 
 def test_a_missing_gpu_is_a_clear_error():

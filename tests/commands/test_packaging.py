@@ -1,4 +1,6 @@
+import json
 import re
+import shlex
 import subprocess
 import sys
 import urllib.request
@@ -11,6 +13,7 @@ from dicomnode.config import load_config
 from docs import conformance, states
 from docs.generated import with_blocks
 from tests.harness import judges
+from tests.harness.certificates import certificate
 from tests.harness.node import Node
 from tests.harness.programs import dicomnode, run
 
@@ -48,6 +51,21 @@ def test_the_systemd_unit_is_valid_and_hardened(tmp_path):
     unit.write_text((ROOT / "deploy/dicomnode.service").read_text().replace("/opt/dicomnode", sys.prefix))
     assert unit.name not in run("systemd-analyze", "verify", unit).stderr
     run("systemd-analyze", "security", "--offline=true", "--threshold=25", unit)
+
+
+def test_the_unit_loads_cudas_module_outside_its_confinement(tmp_path):
+    [command] = re.findall(r"ExecStartPre=-\+(.*)", (ROOT / "deploy/dicomnode.service").read_text())
+    (stand_in := tmp_path / "nvidia-modprobe").write_text('#!/bin/sh\necho "$@"')
+    stand_in.chmod(0o755)
+    assert subprocess.check_output(shlex.split(command), env={"PATH": tmp_path}, text=True).endswith("-u -c=0\n")
+
+
+def test_the_containers_health_check_works_with_a_certificate(tmp_path):
+    [command] = re.findall(r"HEALTHCHECK.* CMD (.*)", (ROOT / "deploy/Dockerfile").read_text())
+    public, private = certificate(tmp_path, "web")
+    with Node(tmp_path, [], web={"certificate": public, "private_key": private}) as node:
+        assert dicomnode(*json.loads(command)[1:], "--config", node.config).returncode == 0
+    assert dicomnode(*json.loads(command)[1:], "--config", node.config).returncode == 1
 
 
 def test_the_alert_rules_are_valid_and_use_metrics_that_exist():

@@ -2,7 +2,7 @@
 
 from pydicom import uid
 
-from dicomnode.results.instance import dataset
+from dicomnode.results.elements import dataset
 from tests.harness.images import another, changed, code, raw_twin
 
 _UNSAID = dict.fromkeys(("AnatomicRegionSequence", "OrganExposed", "PositionerType", "ViewCodeSequence"))

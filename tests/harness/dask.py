@@ -35,10 +35,10 @@ class Dask:
         wait_for(lambda: is_listening(self.port))
         return process
 
-    def worker(self, models=None):
+    def worker(self, models=None, **environment):
         """Without a nanny, so that a kill lasts."""
         before = self.log().count("Registered to")
-        environment = {"DICOMNODE_ANALYSIS__MODELS": str(models)} if models else {}
+        environment |= {"DICOMNODE_ANALYSIS__MODELS": str(models)} if models else {}
         options = (
             "--nthreads",
             1,

@@ -12,7 +12,7 @@ from pydicom.encaps import encapsulate
 
 from dicomnode.demo.study import synthetic_study
 from dicomnode.reading.triage import FOR_PROCESSING
-from dicomnode.results.instance import dataset
+from dicomnode.results.elements import dataset
 
 SHARED = Path(__file__).parents[3] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="there is no ../shared with real images")

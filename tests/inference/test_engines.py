@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from dicomnode.analyses.model_set import read_models
-from dicomnode.inference.onnx_engine import OnnxEngine, graph_path
+from dicomnode.inference.onnx_engine import OnnxEngine
 from dicomnode.inference.torch_engine import TorchEngine, load_network
 
 SHIPPED = read_models(None)[1]
@@ -19,7 +19,7 @@ def test_both_engines_give_the_maps_of_the_plain_network(task):
     network, rng = load_network(SHIPPED[task]).eval(), np.random.default_rng(0)
     engines = (
         TorchEngine(network, torch.device("cpu"), torch.float32),
-        OnnxEngine(network, graph_path(SHIPPED[task].settings.architecture)),
+        OnnxEngine(SHIPPED[task], threads=1),
     )
     for shape in ((1, 1, 32, 32), (3, 1, 96, 64), (1, 1, 256, 288)):
         batch = rng.standard_normal(shape, np.float32)
@@ -27,9 +27,14 @@ def test_both_engines_give_the_maps_of_the_plain_network(task):
         assert all(np.allclose(engine(batch), plain, atol=2e-3) for engine in engines)
 
 
-def test_onnx_runtime_keeps_no_telemetry(tmp_path):
-    """With it on, a device identifier and a queue of events appear in the user's cache."""
-    run = "from dicomnode.inference import engines as e; e.fastest_precision = lambda _: e.torch.float32; "
-    run += "from dicomnode.analyses.detector import Detector; Detector()"
+def test_a_cpu_worker_imports_no_pytorch_and_keeps_no_telemetry(tmp_path):
+    """With telemetry on, a device identifier and a queue of events appear in the user's cache."""
+    run = "import sys; from dicomnode.workers import tasks; tasks.set_up(lambda: tasks.OnCpu(None, 1), None, 1); "
+    run += "assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", run], env={"HOME": tmp_path, "PATH": os.defpath}, check=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_nodes_own_process_imports_no_large_library_that_only_workers_need():
+    run = "import sys, dicomnode.web.server; assert not {'torch', 'highdicom', 'pydicom.sr'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", run], check=True)

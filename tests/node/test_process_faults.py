@@ -122,13 +122,12 @@ FAULTS = """
 import ctypes, os, sys, time
 if "--multiprocessing-fork" in sys.argv:
     from dicomnode.analyses.model_set import ModelSet
-    import torch
 
     def faulty(detect):
         def run(self, pixels, *arguments):
             if len(pixels) == 590: ctypes.string_at(0)
             if len(pixels) == 591: time.sleep(1000)
-            if len(pixels) == 592: raise torch.OutOfMemoryError("CUDA out of memory")
+            if len(pixels) == 592: raise MemoryError
             return detect(self, pixels, *arguments)
         return run
 

@@ -7,7 +7,7 @@ from pydicom import uid
 
 from dicomnode.reading.description import describe
 from dicomnode.reading.mammogram import read_mammogram
-from dicomnode.results.instance import dataset
+from dicomnode.results.elements import dataset
 from tests.harness import classes, images
 from tests.harness.classes import capture, radiograph, synthetic_in_tomosynthesis, tomosynthesis
 from tests.harness.images import L_MLO, SHARED, changed, code, needs_shared

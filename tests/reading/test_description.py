@@ -12,7 +12,7 @@ from dicomnode.reading import limits
 from dicomnode.reading.description import describe
 from dicomnode.reading.mammogram import read_mammogram
 from dicomnode.reading.spacing import pixel_spacing
-from dicomnode.results.instance import dataset
+from dicomnode.results.elements import dataset
 from tests.harness import images
 from tests.harness.images import SHARED, changed, code, needs_shared
 

@@ -10,7 +10,7 @@ from dicomnode.reading.clean_header import unpack
 from dicomnode.reading.description import describe
 from dicomnode.reading.geometry import Geometry
 from dicomnode.reading.mammogram import read_mammogram
-from dicomnode.results.instance import dataset
+from dicomnode.results.elements import dataset
 from tests.harness import images
 from tests.harness.images import changed, pixels
 

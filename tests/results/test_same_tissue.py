@@ -7,7 +7,7 @@ from pydicom import uid
 
 from dicomnode.reading.decoders import DECODED_SYNTAXES
 from dicomnode.results.build import build
-from dicomnode.results.instance import dataset
+from dicomnode.results.elements import dataset
 from tests.harness import images, judges
 from tests.harness.images import changed, pixels, with_pixels
 

@@ -127,7 +127,7 @@ def test_verdicts_and_a_missed_lesion_are_saved_and_survive_a_new_analysis(node,
     viewer.shows("Reviewed by rita. The images are kept.")
     *judged, missed = node.rows(Verdict)
     assert [each.judgement for each in judged] == ["true"] + ["false"] * (count - 1)
-    assert missed.sop_uid == study[R_MLO].SOPInstanceUID
+    assert missed.uid_key == node.ledger.keyed_digest(str(study[R_MLO].SOPInstanceUID))
     assert math.dist(missed.centre, missed.outline[0]) == pytest.approx(20 / panes(viewer, "scale")[0], rel=0.06)
 
     node.act(study[0], "analyse-again")

@@ -10,6 +10,7 @@ from dicomnode.api import Analyzer
 from dicomnode.demo import phantom
 from dicomnode.ledger.schema import Image
 from dicomnode.shipped import SHIPPED_MODELS
+from dicomnode.workers.process import KILLED_THE_CLUSTER
 from tests.harness import images
 from tests.harness.certificates import certificate
 from tests.harness.dask import Dask
@@ -99,6 +100,34 @@ def test_nothing_is_lost_when_the_scheduler_is_killed_and_other_weights_are_refu
     dask.worker()
     assert_all_arrive_once(node, pacs, studies)
     assert "refused for other weights or software: 1" in dicomnode("status", "--config", node.config).stdout
+
+
+FAULTS = """
+import os
+from dicomnode.analyses.detector import Detector
+
+def find(self, prepared, find=Detector.find):
+    return os._exit(1) if prepared["anatomy"].for_muscle else find(self, prepared)
+
+if os.environ["FAULT"] == "dies of MLO views":
+    Detector.find = find
+else:
+    Detector.warm_up = lambda self: 1 / 0
+"""
+
+
+def test_a_broken_worker_gets_no_image_and_an_image_that_kills_workers_is_given_up(node, dask, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(FAULTS)
+    dask.kill(*living(dask, "worker"))
+    dask.worker(PYTHONPATH=str(tmp_path), FAULT="cannot warm up")
+    wait_for(lambda: "without models (division by zero)" in node.log())
+    node.send((study := images.study())[:3])
+    for _ in range(2):
+        wait_for(dask.worker(PYTHONPATH=str(tmp_path), FAULT="dies of MLO views").poll)
+    dask.worker()
+    node.wait_until(study[0], "delivered")
+    outcomes = [(image["state"], image["reason"]) for image in node.details(study[0])["images"]]
+    assert outcomes == [("analysed", None)] * 2 + [("failed", f"the analysis failed: {KILLED_THE_CLUSTER}")]
 
 
 def test_lettering_beside_the_breast_never_leaves_the_machine(detector):

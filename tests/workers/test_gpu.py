@@ -8,22 +8,20 @@ import torch
 
 from dicomnode.config import AnalysisSettings
 from dicomnode.errors import Unavailable
+from dicomnode.inference.devices import GpuList
 from dicomnode.workers import pool, tasks
+from dicomnode.workers.gpu import Gpus
 from dicomnode.workers.process import TaskFailed
 from tests.harness import images
 from tests.harness.programs import wait_for
 from tests.harness.views import marked
 
 
-def one_stand_in(_):
-    return ["cpu"]
-
-
 @pytest.fixture(scope="module")
 def workers():
     with pytest.MonkeyPatch.context() as patch:
         if not torch.cuda.is_available():
-            patch.setattr(pool, "list_gpus", one_stand_in)
+            patch.setattr(Gpus, "listed", lambda _: GpuList(["cpu"]))
         started = pool.Pool(AnalysisSettings(workers=2, device="cuda:0"))
         try:
             for worker in started.workers:
@@ -39,7 +37,7 @@ def files(tmp_path_factory):
 
 
 def gpu_process(workers):
-    [process] = workers._gpus._processes.values()
+    [process] = workers.gpus._processes.values()
     return psutil.Process(process.pid)
 
 
@@ -72,7 +70,7 @@ def test_a_hung_gpu_process_meets_the_time_limit_and_is_replaced(workers, files,
     [first, _], hung = workers.workers, gpu_process(workers)
     hung.suspend()
     with monkeypatch.context() as patch:
-        for owner in (first, workers._gpus):
+        for owner in (first, workers.gpus):
             patch.setattr(owner, "settings", owner.settings.model_copy(update={"time_limit_seconds": 1}))
         with pytest.raises(TaskFailed, match="longer than 1 s"):
             first.run(tasks.analyse, files[0])

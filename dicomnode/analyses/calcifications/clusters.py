@@ -45,14 +45,15 @@ def _specks(logits: np.ndarray, cells: np.ndarray, breast: Breast) -> dict[Speck
     places = np.argwhere((window == cv2.dilate(window, np.ones((3, 3), np.uint8))) & (window > _LOWEST_PEAK))
     if len(places) < FEWEST_SPECKS:
         return {}
-    heights, padded, specks = window[tuple(places.T)], np.pad(window, 1), {}
-    for row, column in places[heights >= min(_SPECK_LEVEL, np.sort(heights)[-FEWEST_SPECKS])]:
-        around = padded[row : row + 3, column : column + 3]
-        shift = np.array([around.sum(axis=0), around.sum(axis=1)]) @ (-1, 0, 1) / around.sum()
-        [(x, y)] = breast.to_image_mm(2 * (shift + (column + _CELL * left + 0.5, row + _CELL * top + 0.5))[None])
-        radius = 2 * breast.spacing[0] * np.sqrt(around.sum() / np.pi)
-        specks[Speck(x, y, round(max(float(radius), _SMALLEST_RADIUS_MM), 2))] = float(window[row, column])
-    return specks
+    heights = window[tuple(places.T)]
+    places = places[heights >= min(_SPECK_LEVEL, np.sort(heights)[-FEWEST_SPECKS])]
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(window, 1), (3, 3))[tuple(places.T)]
+    masses = around.sum(axis=(1, 2))
+    shifts = np.stack([around.sum(axis=1), around.sum(axis=2)], axis=1) @ (-1, 0, 1) / masses[:, None]
+    centres = breast.to_image_mm(2 * (shifts + places[:, ::-1] + (_CELL * left + 0.5, _CELL * top + 0.5)))
+    radii = np.maximum(2 * breast.spacing[0] * np.sqrt(masses / np.pi, dtype=float), _SMALLEST_RADIUS_MM).round(2)
+    specks = (Speck(x, y, radius) for (x, y), radius in zip(centres, radii.tolist(), strict=True))
+    return dict(zip(specks, around[:, 1, 1].tolist(), strict=True))
 
 
 def _richness(specks: dict[Speck, float]) -> float:

@@ -40,8 +40,7 @@ def fit_band_references(cases: Sequence[Case], spacing_mm: float) -> tuple[float
             image = load(case)
             with naming_the_row(case):
                 breast = crop_breast(image.pixels, image.spacing, spacing_mm)
-            bands = energy_bands.split_bands(breast.pixels, breast.mask, spacing_mm)
-            deviations = energy_bands.band_statistics(bands, breast.mask, spacing_mm)[:-1, 1]
+            deviations = energy_bands.Bands(breast.pixels, breast.mask, spacing_mm).deviations[:-1]
             shares.append(deviations / np.linalg.norm(deviations))
     return tuple((np.median(shares, axis=0) * _BAND_ENERGY).round(4).tolist())
 

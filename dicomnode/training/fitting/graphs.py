@@ -7,22 +7,21 @@ import torch
 
 from dicomnode.inference.onnx_engine import graph_path
 from dicomnode.inference.settings import Architecture
-from dicomnode.inference.torch_engine import folded
 from dicomnode.inference.unet import new_network
 from dicomnode.training.fitting.recipes import RECIPES
 
 
 def write_graph(architecture: Architecture) -> None:
-    network, exported = folded(new_network(architecture)), io.BytesIO()
-    for parameter in network.parameters():
-        parameter.normal_(std=0.01)  # the exporter merges weights that are equal
+    network, exported = new_network(architecture).eval().requires_grad_(False), io.BytesIO()
+    for values in filter(torch.is_floating_point, network.state_dict().values()):
+        values.uniform_(0.01, 0.02)  # the exporter merges weights that are equal
     # The newer exporter renames and rearranges weights, which must keep the names that they have in PyTorch.
     torch.onnx.export(
         network,
         (torch.zeros(1, 1, 128, 96),),
         exported,  # type: ignore[arg-type]
         dynamo=False,
-        do_constant_folding=False,
+        do_constant_folding=False,  # ONNX Runtime folds batch norm into the convolutions as it loads
         opset_version=20,
         input_names=["images"],
         dynamic_axes={"images": {0: "samples", 2: "rows", 3: "columns"}},

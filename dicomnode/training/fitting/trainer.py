@@ -13,7 +13,6 @@ from rich import get_console
 from rich.progress import Progress
 from torch.optim.swa_utils import AveragedModel
 
-from dicomnode.inference.devices import fastest_precision
 from dicomnode.inference.model_files import ModelFiles
 from dicomnode.inference.predictor import Predictor
 from dicomnode.inference.settings import ModelSettings
@@ -35,6 +34,7 @@ class Trainer:
     ) -> None:
         self.task, self.recipe, self.settings = task, task.recipe, settings
         self.device, self.out, self.seed = device, out, seed
+        self.precision = training_precision(device)
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = AveragedModel(self.network, multi_avg_fn=_update_average, use_buffers=True)
         self.optimiser = _optimiser(self.recipe, self.network)
@@ -74,10 +74,7 @@ class Trainer:
 
     def _loss(self, batch: np.ndarray) -> torch.Tensor:
         tensor = torch.from_numpy(batch).to(self.device)
-        # bf16 has fp32's range, so it trains without loss scaling.
-        on_gpu = self.device.type == "cuda"
-        has_bf16 = torch.cuda.is_bf16_supported(False) if on_gpu else fastest_precision(self.device) == torch.bfloat16
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=has_bf16):
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16):
             logits = self.network(tensor[:, :1].contiguous(memory_format=torch.channels_last))
         return self.task.loss(logits.float(), tensor[:, 1:])
 
@@ -117,7 +114,7 @@ class Trainer:
 
     def _predictor(self) -> Predictor:
         settings = self.settings.model_copy(update={"flip_average": False})
-        return Predictor(TorchEngine(self._best_network(), self.device), settings)
+        return Predictor(TorchEngine(self._best_network(), self.device, self.precision), settings)
 
     def _write_model(self) -> None:
         # Running variances can pass the range of half precision, so only the kernels are halved.
@@ -127,6 +124,15 @@ class Trainer:
         }
         settings = self.settings.model_copy(update={"scoring": self.task.scoring(self._predictor())})
         ModelFiles(settings, safetensors.torch.save(tensors)).write(self.out)
+
+
+def training_precision(device: torch.device) -> torch.dtype:
+    """bf16 has fp32's range, so it trains without loss scaling. Where it is only emulated, it is the slower."""
+    capabilities = torch.cpu.get_capabilities()
+    on_cpu = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    return (
+        torch.bfloat16 if (torch.cuda.is_bf16_supported(False) if device.type == "cuda" else on_cpu) else torch.float32
+    )
 
 
 def learning_rate_factor(schedule: str, progress: float) -> float:

@@ -104,7 +104,7 @@ def _add_feedback() -> None:
         _numbered(
             table,
             sa.Column("record_id", sa.Integer, record, nullable=False, index=True),
-            *_required(sa.String, "sop_uid", "image_key", "reader"),
+            *_required(sa.String, "uid_key", "image_key", "reader"),
             *_required(sa.Double, "at"),
             *own,
         )
