@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +88,8 @@ def _replace(path: Path, text: str) -> None:
     try:
         draft.touch(0o600)
         shutil.copymode(path, draft)
+        with suppress(PermissionError):  # a file that root has edited must stay the service's own
+            shutil.chown(draft, path.stat().st_uid, path.stat().st_gid)
         with draft.open("w", encoding="utf-8") as file:
             file.write(text)
             file.flush()

@@ -53,7 +53,7 @@ def mismatch(view: View, findings: list[Finding], other: View, theirs: list[Find
 
 def _nipple(view: View) -> Point:
     """The guess from the breast's shape errs alike in both views, so it pairs better than a doubtful find."""
-    guess = view.anatomy.guessed_nipple(view.projection == "MLO")
+    guess = view.guessed_nipple
     found = view.anatomy.nipple or guess
     return found if math.dist(found, guess) < _TRUSTED_NIPPLE_MM else guess
 

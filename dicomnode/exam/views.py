@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from dicomnode.analyses.anatomy.analysis import Anatomy
 from dicomnode.analyses.positioning import Positioning
-from dicomnode.findings import Outcomes
+from dicomnode.findings import Outcomes, Point
 from dicomnode.kinds import ImageKind, ImageState
 
 STANDARD_VIEWS = [("R", "CC"), ("L", "CC"), ("R", "MLO"), ("L", "MLO")]
@@ -40,6 +40,10 @@ class View:
     @cached_property
     def anatomy(self) -> Anatomy:
         return Anatomy.of(self.outcomes)
+
+    @cached_property
+    def guessed_nipple(self) -> Point:
+        return self.anatomy.guessed_nipple(self.projection == "MLO")
 
     @cached_property
     def positioning(self) -> Positioning | None:

@@ -1,5 +1,6 @@
 """From a study's rows in the ledger to its exam."""
 
+from functools import lru_cache
 from pathlib import Path
 
 from dicomnode.exam.assembly import Elsewhere, assemble
@@ -8,6 +9,9 @@ from dicomnode.exam.patients import Patient
 from dicomnode.findings import Outcome, Outcomes
 from dicomnode.ledger.schema import Image, Study
 from dicomnode.reading.dicom_view import DicomExam, DicomView
+
+# A study's exam is put together when it closes, and again for each result. Nothing changes an outcome.
+_parsed = lru_cache(64)(Outcome.model_validate_json)
 
 
 def exam_of(study: Study, files: Path, model_version: str = "none") -> DicomExam:
@@ -27,7 +31,7 @@ def counted_images(study: Study) -> list[Image]:
 
 def view_of(image: Image, files: Path) -> DicomView:
     latest = {stored.analysis: stored.data for stored in image.outcomes} if image.state == "analysed" else {}
-    outcomes = {analysis: Outcome.model_validate_json(data) for analysis, data in latest.items()}
+    outcomes = {analysis: _parsed(data) for analysis, data in latest.items()}
     return _view(image, files / image.file if image.file else None, outcomes)
 
 

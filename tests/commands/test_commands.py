@@ -1,3 +1,4 @@
+import csv
 import json
 import subprocess
 import sys
@@ -86,3 +87,19 @@ def test_send_and_check_on_a_running_node_with_json_logs(tmp_path, pacs):
         node.wait_until(study[0], "delivered")
         assert dicomnode("check", "--config", node.config).returncode == 0
         assert {json.loads(line)["level"] for line in node.log().splitlines()} == {"INFO", "WARNING"}
+
+
+def test_analyze_keeps_one_table_of_exams_and_takes_a_number_as_its_point(tmp_path):
+    for name, point in (("=first", "0.999"), ("second", "screening")):
+        images.save(images.study(AccessionNumber=name, StationName="ROOM1")[:2], tmp_path / name)
+        assert (
+            dicomnode("analyze", tmp_path / name, "--out", tmp_path / "out", "--operating-point", point).returncode == 0
+        )
+    with (tmp_path / "out/exams.csv").open() as file:
+        rows = {row["accession"]: row for row in csv.DictReader(file)}
+    names = ("operating_point", "marks", "missing_views", "device", "patient_id")
+    assert {accession: [row[name] for name in names] for accession, row in rows.items()} == {
+        "'=first": ["0.999", "0", "R MLO, L MLO", "ROOM1", "PHANTOM"],
+        "second": ["screening", "1", "R MLO, L MLO", "ROOM1", "PHANTOM"],
+    }
+    assert "between 0 and 1" in dicomnode("analyze", tmp_path, "--out", tmp_path, "--operating-point", "40").stderr

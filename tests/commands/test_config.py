@@ -32,7 +32,7 @@ PEER = '[[peers]]\nae_title = "PACS"\nhost = "pacs"\n'
         ('[node]\ndata_dir = "C:\\temp"', "single quotes"),
         ('[node]\ndata_dir = "C:\\Users"', "single quotes"),
         ('[analysis]\ndevice = "gpu"', "analysis device = 'gpu'"),
-        ('[analysis]\noperating_point = "high"', "'screening', 'specific', 'balanced' or 'candidates'"),
+        ('[analysis]\noperating_point = "high"', "screening, specific, balanced, candidates, or a certainty"),
         ('[analysis]\ncluster = "tcp://scheduler:8786"', "tls://HOST:PORT"),
         ('[analysis]\ncluster = "scheduler:8786"', "tls://HOST:PORT"),
         ('[analysis]\ncluster = "tls://scheduler:8786"', "needs cluster_certificate"),

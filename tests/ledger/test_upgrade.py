@@ -93,6 +93,7 @@ def test_a_data_folder_with_work_of_every_kind_opens_whole_and_finishes_it(tmp_p
             == len(node.api("studies", params={"q": "demo"}).json())
             == 4
         )
+        assert wait_for(lambda: node.api("exams", params={"q": done[0].StudyInstanceUID}).json())[0]["marks"] == 2
         node.send([still_open[R_CC], still_open[R_MLO]])
         node.send([images.encoded(image, uid.JPEGLSLossless) for image in (*purged, *done)])
         for study in studies:
