@@ -1,11 +1,13 @@
 """Pages, `export` and `evaluate exams` with 100,000 and with a million records. Times are in seconds."""
 
-import os
 import subprocess
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
+import psutil
 import requests
 from sqlalchemy import case, func, insert, literal, select, true
 
@@ -69,11 +71,14 @@ def fill_weeks(node):
 
 def command(node, *arguments):
     """Its seconds, and its peak memory in MB."""
-    with subprocess.Popen([*DICOMNODE, *arguments], cwd=node.folder, stdout=subprocess.DEVNULL) as process:
-        ended = []
-        elapsed = seconds(lambda: ended.extend(os.wait4(process.pid, 0)))
-    assert ended[1] == 0
-    return elapsed, ended[2].ru_maxrss >> 10
+    started, peak = time.perf_counter(), 0
+    with psutil.Popen([*DICOMNODE, *arguments], cwd=node.folder, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, process.memory_info().rss >> 20)
+            time.sleep(0.02)
+    assert process.returncode == 0
+    return time.perf_counter() - started, peak
 
 
 def figures(node, size):
