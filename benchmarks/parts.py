@@ -1,6 +1,7 @@
 """The viewer and a training epoch, each at two sizes about ten times apart. Times are in seconds."""
 
 import tempfile
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -65,6 +66,7 @@ def training_rows():
         task = LesionTask(recipe, LesionTask.examples(own, recipe), [])
         with tempfile.TemporaryDirectory() as folder:
             trainer = Trainer(task, load_network(files), files.settings, torch.device("cpu"), Path(folder), 0)
-            times[len(own)] = seconds(trainer.run)
+            with redirect_stdout(None):
+                times[len(own)] = seconds(trainer.run)
     (few, short), (many, long) = times.items()
     yield row(f"An epoch of `train lesion` on {many} images, one core", long, f"on {few}", short)

@@ -131,21 +131,22 @@ class Bench(ExitStack):
         shutil.rmtree(self.folder / "studies")
         return each, peaks
 
-    def analyze(self, count, shape):
-        for index in range(count):
+    def analyze(self, indices, shape):
+        for index in indices:
             self.study(index, shape)
         os.sync()
         command = [*DICOMNODE, "analyze", self.folder / "studies", "--out", self.folder / "analysed"]
         with psutil.Popen(command, stdout=subprocess.DEVNULL) as process, peak_megabytes(process) as peaks:
-            each = seconds(process.wait) / count
+            each = seconds(process.wait) / len(indices)
         assert process.returncode == 0
         shutil.rmtree(self.folder / "studies")
         return each, peaks
 
-    def web_round_trip(self):
+    def web_round_trip(self, index):
         """STOW-RS in, DICOM out."""
         parts = (
-            b"--b\r\nContent-Type: application/dicom\r\n\r\n" + path.read_bytes() + b"\r\n" for path in self.study(0)
+            b"--b\r\nContent-Type: application/dicom\r\n\r\n" + path.read_bytes() + b"\r\n"
+            for path in self.study(index)
         )
         kind = 'multipart/related; type="application/dicom"; boundary=b'
         headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": kind}
@@ -170,7 +171,7 @@ def target_rows(bench, times):
     yield row("The same", ours, "storescp, with no fsync", storescp)
     yield row(
         "`analyze` of one study from cold",
-        median(bench.analyze(1, USUAL)[0] for _ in range(3)),
+        median(bench.analyze([index], USUAL)[0] for index in range(EXAMS)),
         "Orthanc storing",
         orthanc,
         3.5,
@@ -186,15 +187,15 @@ def target_rows(bench, times):
 
 def further_rows(bench, times):
     usual = times["usual"]
-    by_shape = {shape: bench.round_trips(shape, studies=3) for shape in (SMALL, LARGE)}
+    by_shape = {shape: bench.round_trips(shape) for shape in (SMALL, LARGE)}
     for (rows, columns), (ours, theirs) in by_shape.items():
         yield row(f"Round trip, {columns} x {rows}", ours, "Orthanc storing", theirs)
     for name, (syntax, option) in COMPRESSED.items():
-        ours, theirs = bench.round_trips(USUAL, syntax, [option], studies=3)
+        ours, _ = bench.round_trips(USUAL, syntax, [option])
         yield row(f"Round trip, {name}", ours, "uncompressed", usual)
         drawn.cache_clear()
-    yield row("Round trip, in by STOW-RS", median(bench.web_round_trip() for _ in range(3)), "in by C-STORE", usual)
-    each, peaks = bench.analyze(ANALYSED, SMALL)
+    yield row("Round trip, in by STOW-RS", median(map(bench.web_round_trip, range(EXAMS))), "in by C-STORE", usual)
+    each, peaks = bench.analyze(range(ANALYSED), SMALL)
     yield row(
         f"A study in `analyze` of {ANALYSED}, 1914 x 2294, with pictures", each, "its round trip", by_shape[SMALL][0]
     )

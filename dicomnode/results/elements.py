@@ -1,4 +1,4 @@
-"""Small pieces of DICOM that need no highdicom, whose tables would cost the node's own process 170 MB."""
+"""Small pieces of DICOM that need no highdicom, so that the node's own process need not load its tables."""
 
 from typing import Any
 

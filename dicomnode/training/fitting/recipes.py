@@ -163,7 +163,7 @@ RECIPES: dict[tuple[Task, str], Recipe] = {
         architecture=Architecture(),
         preprocessing=Preprocessing(),
         augmentation=Augmentation(rotation_degrees=10, scale=0.2, stretch=0.2, shift=0.1, appearance=True),
-        epochs=14,
+        epochs=16,
         batches=((8, 0),),
         learning_rate=1.5e-3,
         input_size=(256, 160),

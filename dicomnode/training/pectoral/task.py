@@ -19,10 +19,8 @@ from dicomnode.training.fitting import losses
 from dicomnode.training.fitting.recipes import Recipe
 from dicomnode.training.fitting.task import TrainingTask, drawn_in_batches
 
-_FIRST_SELF_TAUGHT = 0.25  # of the run: before that, the network's own labels are too poor
+_FIRST_SELF_TAUGHT = 0.6  # of the run: before that, the network's own labels are too poor
 _MOST_DOUBT = 0.25  # the area that is neither clearly muscle nor clearly not, over the muscle's
-_SURE = 1.5  # log odds: at even odds, its own labels creep outwards from round to round
-_SLIVER_SHARE = 0.3
 
 
 class PectoralTask(TrainingTask):
@@ -50,13 +48,12 @@ class PectoralTask(TrainingTask):
         ]
         if not self.pairs:
             raise UserError("the train split has no image with a pectoral_mask")
-        unlabelled = [each for each in train if each.muscle is None]
-        repeats = source_repeats(unlabelled)
-        self.unlabelled = [each.breast for each in unlabelled for _ in range(repeats[each.case.source])]
+        self.unlabelled = [each for each in train if each.muscle is None]
         self.self_labelled: list[tuple[np.ndarray, np.ndarray]] = []
 
     def batches(self, rng: np.random.Generator) -> Iterator[tuple[float, np.ndarray]]:
-        pairs = self.pairs * self.recipe.repeats + self.self_labelled
+        pairs = self.pairs * self.recipe.repeats
+        pairs += [self.self_labelled[index] for index in rng.permutation(len(self.self_labelled))[: len(pairs) // 2]]
         for done, indices in drawn_in_batches(rng, len(pairs), self.recipe.batches[0][0]):
             yield done, np.stack([self._view(rng, *pairs[index]) for index in indices])
 
@@ -68,17 +65,18 @@ class PectoralTask(TrainingTask):
         return loss
 
     def prepare_epoch(self, epoch: int, predictor: Predictor) -> None:
-        """The averaged network labels some unlabelled views as they are, and the other learns them augmented."""
-        self.self_labelled = []
-        if epoch < _FIRST_SELF_TAUGHT * self.recipe.epochs:
+        """The averaged network labels the other views once. If it did so again and again, its labels would drift."""
+        if self.self_labelled or epoch < _FIRST_SELF_TAUGHT * self.recipe.epochs:
             return
-        order = np.random.default_rng(epoch).permutation(len(self.unlabelled))
-        for breast in (self.unlabelled[index] for index in order[: len(self.pairs) * self.recipe.repeats // 2]):
+        repeats = source_repeats(self.unlabelled)
+        for example in self.unlabelled:
+            breast = example.breast
             logits = predictor.logits(breast.pixels)
-            if polygon := find_muscle(logits - _SURE, breast):
+            if polygon := find_muscle(logits, breast):
                 muscle = outlines.fill(np.array(list(map(breast.from_image_mm, polygon))), breast.mask.shape)
                 if np.count_nonzero((np.abs(logits[0]) < 2) & (breast.mask > 0)) < _MOST_DOUBT * muscle.sum():
-                    self.self_labelled.append((resize(breast.pixels, self.size), resize(muscle, self.size)))
+                    pair = resize(breast.pixels, self.size), resize(muscle, self.size)
+                    self.self_labelled += [pair] * repeats[example.case.source]
 
     def validate(self, predictor: Predictor) -> float:
         scores = []
@@ -94,9 +92,6 @@ class PectoralTask(TrainingTask):
         # The box always starts at the chest wall and the top of the breast, so stay near that corner.
         if not settings.flips:
             view[:, 2] -= np.maximum(view @ (0, 0, 1), 0) * rng.uniform(0.7, 1.2)
-        if settings.appearance and rng.random() < _SLIVER_SHARE:
-            # As if less of the muscle had been pulled onto the detector: slivers are the hardest to outline.
-            view[0, 2] -= rng.uniform(0.3, 0.95) * muscle.sum(axis=1).max() * view[0, 0]
         image, muscle = (augmentation.warp(each, view, self.size, outside=None) for each in (image, muscle))
         image = augmentation.vary_appearance(rng, image) if settings.appearance else image
         return np.stack([self.input.magnified(each) for each in (image, muscle)])
