@@ -6,7 +6,7 @@ Only `transitions` sets the state of a study, image, result or delivery.
 import time
 from typing import Any, Literal
 
-from sqlalchemy import JSON, Dialect, ForeignKey, Index, String, TypeDecorator
+from sqlalchemy import JSON, Dialect, ForeignKey, Index, String, TypeDecorator, true
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from dicomnode.findings import OperatingPoint, operating_point
@@ -54,7 +54,7 @@ class Study(Numbered):
     __tablename__ = "studies"
 
     study_uid: Mapped[str] = mapped_column(index=True)
-    is_trial: Mapped[bool] = mapped_column(index=True)
+    is_trial: Mapped[bool]
     is_background: Mapped[bool]
     sender: Mapped[str]  # who sent its first object
     patient_id: Mapped[str] = mapped_column(String(collation="NOCASE"), index=True)
@@ -396,6 +396,8 @@ class Fact(Table):
 
 
 Index("ix_studies_state_age", Study.state, Study.last_image_at)
+# Of the trials alone: SQLite would take an index of that flag to look up any study by its UID.
+Index("ix_studies_trials", Study.study_uid, sqlite_where=Study.is_trial == true())
 Index("ix_deliveries_due", Delivery.state, Delivery.peer, Delivery.due_at)
 Index("ix_exam_records_day", ExamRecord.day)
 Index("ix_exam_records_device_day", ExamRecord.device, ExamRecord.day)

@@ -42,10 +42,11 @@ def write(session: Session, ledger: Ledger, study: Study, exam: DicomExam) -> No
     for name in row.keys() - {"accession", "patient_id"}:
         setattr(record, name, row[name])
     study.exam_record = record
-    if not study.views_purged:  # a late image alone does not take the place of the whole exam
-        for earlier in _purged_records(session, ledger, study):
-            if record.origin in ("routine", earlier.origin):
-                _take_over(session, record, earlier)
+    for earlier in _purged_records(session, ledger, study):
+        # A late image alone does not take the place of the whole exam. Of a trial, only the record knows the views.
+        is_part = record.views < earlier.views if study.is_trial else study.views_purged
+        if not is_part and record.origin in ("routine", earlier.origin):
+            _take_over(session, record, earlier)
     arrival = f"{date.fromtimestamp(record.received_at):%Y%m%d}"
     record.day = min(record.study_date or arrival, arrival)
     _drop_outdated_feedback(session, ledger, record, study, exam)

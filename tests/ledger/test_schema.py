@@ -22,6 +22,13 @@ def test_the_migrations_give_the_schema(tmp_path):
         assert compare_metadata(MigrationContext.configure(connection), Table.metadata) == []
 
 
+@pytest.mark.parametrize("is_trial", [0, 1])
+def test_a_study_is_looked_up_by_its_uid(tmp_path, is_trial):
+    query = f"EXPLAIN QUERY PLAN SELECT * FROM studies WHERE study_uid = '1' AND is_trial = {is_trial} ORDER BY id"
+    with Ledger(tmp_path).engine.connect() as connection:
+        assert "(study_uid=?)" in connection.exec_driver_sql(query).one().detail
+
+
 def test_the_version_is_the_latest_migration():
     config = Config()
     config.set_main_option("script_location", "dicomnode.ledger:migrations")

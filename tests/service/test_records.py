@@ -81,6 +81,14 @@ def test_a_purged_study_that_comes_again_keeps_its_one_record_and_delete_removes
     assert table(rig) == rig.rows(Verdict) == rig.rows(WeeklySum) == []
 
 
+def test_uploading_a_part_of_a_purged_upload_leaves_its_verdicts(rig):
+    rig.send(study := tiny_study(), "an admin")
+    review(rig.run())
+    rig.purge()
+    rig.send(study[:1], "an admin")
+    assert [(row["origin"], row["judged_true"]) for row in table(rig.run())] == [("upload", "2"), ("upload", "0")]
+
+
 def test_records_go_after_keep_record_days_but_never_before_their_study(rig):
     rig.send(tiny_study())
     settings = rig.run().config.node.model_copy(update={"keep_record_days": 0})

@@ -33,7 +33,8 @@ def upgrade() -> None:
         batch.alter_column("study_id", nullable=True)
     for column in (*_optional(sa.String, "outage"), *_optional(sa.Double, "next_try_at")):
         op.add_column("peers", column)
-    for table, name in (("studies", "is_trial"), ("studies", "opened_at"), ("senders", "is_served")):
+    op.create_index("ix_studies_trials", "studies", ["study_uid"], sqlite_where=sa.text("is_trial = 1"))
+    for table, name in (("studies", "opened_at"), ("senders", "is_served")):
         op.create_index(f"ix_{table}_{name}", table, [name])
     for counter in counters:  # copying a table restarts its counter
         connection.exec_driver_sql("DELETE FROM sqlite_sequence WHERE name = ?", (counter.name,))

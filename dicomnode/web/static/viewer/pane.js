@@ -4,7 +4,7 @@ import { html, svg } from "./elements.js";
 import { Tiles } from "./tiles.js";
 
 const LINE = 18, TOP = 34, MARGIN = 6;
-const PAUSE_MS = 40;  // so that a turn of the wheel does not fetch every size on its way
+const PAUSE_MS = 20;  // so that a turn of the wheel does not fetch every size on its way
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 export class Pane {
