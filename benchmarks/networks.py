@@ -17,6 +17,7 @@ CPU = torch.device("cpu")
 FILES = read_models(None)[1]
 LOOKS = 3  # the mean on real images
 BREASTS = [(rows, columns) for rows in (448, 512, 576, 640) for columns in (224, 288, 352)]
+NOISE = np.random.default_rng(0).standard_normal(9 * 640 * 352, np.float32)
 
 
 def plain(files):
@@ -49,7 +50,7 @@ def one_image(engines, breast):
     for task, engine in engines.items():
         samples = (LOOKS if task in ("second-look", "outline", "suspicion") else 1) << FILES[task].settings.flip_average
         sides = shapes.get(task) or FILES[task].settings.input_size or (SIDE, SIDE)
-        engine(np.zeros((samples, 1, *sides), np.float32))
+        engine(NOISE[: samples * sides[0] * sides[1]].reshape(samples, 1, *sides))
 
 
 def rows():
@@ -70,8 +71,9 @@ def rows():
 
 def gpu_rows(engines):
     name = torch.cuda.get_device_name()
-    alone = np.median([seconds(one_image, engines, breast) for breast in 5 * BREASTS]).item()
+    first, alone = (np.median([seconds(one_image, engines, each) for each in n * BREASTS]).item() for n in (1, 5))
     yield row(f"The networks, one image, {name}", alone, "the goal for an H100", 0.01, 1)
+    yield row("The same, for the first breast of its size", first, "a later one", alone)
     with ThreadPoolExecutor(16) as threads:
         load = lambda: list(threads.map(lambda breast: one_image(engines, breast), 50 * BREASTS))  # noqa: E731
         loaded = min(seconds(load) for _ in range(3)) / len(50 * BREASTS)

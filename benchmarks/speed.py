@@ -180,6 +180,8 @@ def target_rows(bench, times):
     each, peaks = bench.backlog(count)
     own = (core_seconds(bench.node.process.pid) - before) / count
     yield row(f"A study in a backlog of {count} from 8 senders", each, "one alone", usual, 1)
+    if "cuda" in bench.node.api("status").json()["device"]:
+        yield row("The same", each, "the goal for an H100", 0.1, 1)
     yield row("Its core seconds in the node's own process", own, "storescp's", storescps_cpu, 1.3)
     yield row("Peak memory of the node and its workers, MB", max(peaks), "the target", 900, 1)
     yield row("The same in the second half", peaks[1], "in the first", peaks[0], 1.1)

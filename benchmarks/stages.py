@@ -6,13 +6,13 @@ import time
 from collections import Counter
 from pathlib import Path
 from statistics import median
+from types import SimpleNamespace
 
 import cv2
 from pydicom import uid
 
 from benchmarks.common import machine, print_table
 from benchmarks.studies import USUAL, drawn
-from dicomnode.analyses.model_set import ModelSet
 from dicomnode.findings import DEFAULT_POINT
 from dicomnode.kinds import DEFAULT_OUTPUTS
 from dicomnode.offline.studies import examine, survey
@@ -22,8 +22,8 @@ from dicomnode.workers.process import Process
 from tests.harness import images
 
 
-def stages(folder, finder, models):
-    spent = Counter()
+def stages(folder, finder):
+    spent, models = Counter(), finder.models
 
     def timed(stage, work, *arguments):
         started = time.process_time()
@@ -36,14 +36,16 @@ def stages(folder, finder, models):
         return timed("finding", finder.find, prepared)
 
     def analyse(path, spacing):
-        return timed("reading and preparing", tasks.analyse_with, models, find, path, spacing).outcomes
+        return timed(
+            "reading and preparing", tasks.analyse_with, SimpleNamespace(models=models, find=find), path, spacing
+        ).outcomes
 
     [study] = survey(sorted((folder / "study").iterdir())).studies
     exam = examine(study, analyse, DEFAULT_POINT, models.version)
     spent["reading and preparing"] -= spent["finding"]
     for kind in DEFAULT_OUTPUTS:
         for part in range(len(parts(kind, exam))):
-            timed("writing results", tasks.write_result, kind, exam, uid.generate_uid(), part, folder / "result")
+            timed("writing results", tasks.write_result, exam, kind, uid.generate_uid(), part, folder / "result")
     return spent
 
 
@@ -51,14 +53,15 @@ def medians():
     cv2.setNumThreads(1)
     with tempfile.TemporaryDirectory() as name:
         images.save(drawn(USUAL, 0), Path(name, "study"))
-        finder, models = tasks.OnCpu(None, threads=1), ModelSet.read(None)
-        runs = [stages(Path(name), finder, models) for _ in range(5)]
+        runs = [stages(Path(name), tasks.on_cpu(None, 1)) for _ in range(5)]
     return [(stage, median(run[stage] for run in runs)) for stage in runs[0]]
 
 
 if __name__ == "__main__":
+    from benchmarks.stages import medians as under_its_own_name  # by which the worker can import it
+
     print(machine())
     worker = Process()
     worker.start()
-    print_table(("stage", "a study"), worker.run(medians))
+    print_table(("stage", "a study"), worker.run(under_its_own_name))
     worker.stop()

@@ -80,7 +80,7 @@ class Analyzer:
         return [StudyResult(examine(study, self._detect, point, version)) for study in found.studies]
 
     def _detect(self, path: Path, spacing: Spacing) -> Outcomes:
-        return analyse_with(self._detector.models, self._detector.find, path, spacing).outcomes
+        return analyse_with(self._detector, path, spacing).outcomes
 
 
 def _as_if_read(built: Dataset) -> Dataset:

@@ -23,6 +23,7 @@ from pydantic_core import ErrorDetails
 
 from dicomnode.errors import UserError
 from dicomnode.findings import DEFAULT_POINT, OperatingPoint, operating_point
+from dicomnode.inference.devices import DEVICE_PATTERN
 from dicomnode.kinds import DEFAULT_OUTPUTS, Kind, Output
 
 ENVIRONMENT_PREFIX = "DICOMNODE_"
@@ -120,7 +121,7 @@ class NodeSettings(Section):
 
 
 class AnalysisSettings(Section):
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    device: Annotated[str, Field(pattern=DEVICE_PATTERN)] = "auto"
     operating_point: Point = DEFAULT_POINT
     device_points: dict[str, Point] = {}
     models: ExistingPath | None = None

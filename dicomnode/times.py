@@ -3,12 +3,14 @@
 import time
 from datetime import datetime
 
+DAY = 86_400
+
 
 def ago(moment: float | None) -> str:
     if moment is None:
         return "never"
     seconds = time.time() - moment
-    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
+    for unit, length in (("days", DAY), ("h", 3600), ("min", 60)):
         if seconds >= 2 * length:
             return f"{seconds // length:.0f} {unit} ago"
     return f"{max(seconds, 0):.0f} s ago"

@@ -1,8 +1,10 @@
 """Settings of the allocator and the thread pools, which are read from the environment as they load."""
 
+import contextlib
+import ctypes
 import os
 
-_ENVIRONMENT = {
+TUNED_ENVIRONMENT = {
     # glibc would hand each large array back to the kernel, and fault it in again for the next image.
     "MALLOC_MMAP_THRESHOLD_": str(256 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
@@ -12,6 +14,11 @@ _ENVIRONMENT = {
 
 
 def tune_environment() -> None:
-    """For child processes, and for the libraries that this one has yet to import."""
-    for name, value in _ENVIRONMENT.items():
+    """For the libraries that this process has yet to import."""
+    for name, value in TUNED_ENVIRONMENT.items():
         os.environ.setdefault(name, value)
+
+
+def release_free_memory() -> None:
+    with contextlib.suppress(AttributeError):  # only glibc keeps it back, and has this
+        ctypes.CDLL(None).malloc_trim(0)

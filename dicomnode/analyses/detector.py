@@ -1,5 +1,6 @@
 """The networks and the analyses around them: the one path that every command takes."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -32,8 +33,7 @@ class Detector:
             for name, each in files.items()
         }
 
-    @property
-    def description(self) -> str:
+    def describe(self) -> str:
         return f"{self.device} ({next(iter(self.predictors.values())).engine.name})"
 
     def warm_up(self) -> None:
@@ -44,12 +44,16 @@ class Detector:
         return self.find(self.models.prepare(pixels, spacing, is_mlo, only))
 
     def find(self, prepared: Prepared) -> Outcomes:
-        outcomes: Outcomes = {}
-        for analysis in (each for each in catalogue.ANALYSES if each.name in prepared):
-            own = prepared[analysis.name]
-            try:
-                outcome = own if isinstance(own, Outcome) else analysis.find(own, self.predictors, outcomes)
-            except NotAnalysable as error:
-                outcome = analysis.given_up(error)
-            outcomes[analysis.name] = outcome.model_copy(update={"model_version": self.models.version})
-        return outcomes
+        return find_with(self.predictors, prepared, self.models.version)
+
+
+def find_with(predictors: Mapping[str, Predictor], prepared: Prepared, model_version: str) -> Outcomes:
+    outcomes: Outcomes = {}
+    for analysis in (each for each in catalogue.ANALYSES if each.name in prepared):
+        own = prepared[analysis.name]
+        try:
+            outcome = own if isinstance(own, Outcome) else analysis.find(own, predictors, outcomes)
+        except NotAnalysable as error:
+            outcome = analysis.given_up(error)
+        outcomes[analysis.name] = outcome.model_copy(update={"model_version": model_version})
+    return outcomes

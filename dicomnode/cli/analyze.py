@@ -45,6 +45,9 @@ def analyze(
     as_json: AsJson = False,
 ) -> None:
     """Analyse files, and write DICOM results, JSON, overlay pictures and a table of the exams."""
+    from dicomnode.workers.template import Template
+
+    (template := Template()).launch()
     gc.disable()  # the imports make no garbage
 
     from rich.console import Console
@@ -59,7 +62,7 @@ def analyze(
     from dicomnode.offline.studies import survey
     from dicomnode.offline.walking import find_files
     from dicomnode.reading.spacing import checked_spacing
-    from dicomnode.workers.process import TaskFailed
+    from dicomnode.workers.failures import TaskFailed
 
     gc.freeze()
     gc.enable()
@@ -78,7 +81,7 @@ def analyze(
         image_count = sum(len(study.views) for study in found.studies)
         bar = progress.add_task("Analysing", total=image_count)
         try:
-            with Batch(settings, kinds, image_count) as batch:  # type: ignore[arg-type]
+            with Batch(settings, template, kinds, image_count) as batch:  # type: ignore[arg-type]
                 for study, exam, folder in batch.run(found.studies, out) if found.studies else ():
                     analysed += len(exam.analysed)
                     failed += sum(view.state == "failed" for view in study.views) + bool(exam.elsewhere)

@@ -16,6 +16,10 @@ from dicomnode.times import ago
 
 def serve(config: ConfigPath = DEFAULT_CONFIG) -> None:
     """Run the node and its web console."""
+    from dicomnode.workers.template import Template
+
+    (template := Template()).launch()
+
     import logging
 
     from dicomnode.logs import start_logging
@@ -23,7 +27,7 @@ def serve(config: ConfigPath = DEFAULT_CONFIG) -> None:
     from dicomnode.web.server import serving
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    node = Node(config)
+    node = Node(config, template)
     settings, log = node.config.node, logging.getLogger("dicomnode")
     start_logging(settings.log_format)
     log.info("starting: research software, not a medical device")

@@ -19,6 +19,7 @@ from dicomnode.network.file_sender import send_files
 from dicomnode.results.pictures import hanging
 from dicomnode.service.exams import exam_of
 from dicomnode.service.node import Node
+from dicomnode.workers.template import Template
 
 _RESULT_COUNT = 6  # a SEG for each view, and two reports
 _PATIENCE_SECONDS = 60
@@ -42,7 +43,7 @@ def run_demo(out: Path, say: Callable[[str], None]) -> None:
             f"[node]\nport = {free_port()}\nmin_free_mb = 50\n"
             f'[[peers]]\nae_title = "PACS"\nhost = "127.0.0.1"\nport = {pacs.port}\n'
         )
-        with Node(config) as node:
+        with Node(config, Template()) as node:
             if why := node.why_not_ready():
                 raise UserError(why)
             started, settings = time.perf_counter(), node.config.node

@@ -87,6 +87,10 @@ class Exam(Generic[V]):
         point = self.operating_point
         return NAMED_POINTS if isinstance(point, float) else NAMED_POINTS[NAMED_POINTS.index(point) + 1 :]
 
+    def weakness_of(self, mark: Mark[V]) -> int:
+        """0 for a mark that is shown, 1 for one that the next weaker point adds, and so on."""
+        return 0 if mark.is_shown_at(self.operating_point) else 1 + self.weaker_points.index(mark.strictest_point)
+
     def weaker_marks(self, view: V) -> list[Mark[V]]:
         return [mark for mark in self.candidates if mark.view is view and not mark.is_shown_at(self.operating_point)]
 

@@ -12,16 +12,21 @@ from typing import NamedTuple
 from dicomnode.errors import Unavailable, UserError
 
 log = logging.getLogger(__name__)
+DEVICE_PATTERN = r"^(auto|cpu|cuda(:\d+)?)$"
 
 
 class GpuList(NamedTuple):
     names: list[str]
     problem: str | None = None  # why `auto` takes the CPU on a machine that has a GPU's driver
 
+    def log_problem(self) -> None:
+        if self.problem:
+            log.error("the networks run on the CPU, since %s", self.problem)
+
 
 def gpus_for(device: str) -> GpuList:
     """A name without a number stands for every GPU."""
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+    if not re.fullmatch(DEVICE_PATTERN, device):
         raise UserError(f'device "{device}" is none of auto, cpu, cuda, cuda:1, ...')
     if not may_use_a_gpu(device):
         return GpuList([])
@@ -39,10 +44,8 @@ def gpus_for(device: str) -> GpuList:
 
 
 def choose_device(device: str) -> str:
-    names, problem = gpus_for(device)
-    if problem:
-        log.warning("the networks run on the CPU, since %s", problem)
-    return names[0] if names else "cpu"
+    (gpus := gpus_for(device)).log_problem()
+    return gpus.names[0] if gpus.names else "cpu"
 
 
 @contextmanager

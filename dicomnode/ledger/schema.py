@@ -88,6 +88,11 @@ class Study(Numbered):
     def current_results(self) -> list["Result"]:
         return [result for result in self.results if result.is_current]
 
+    @property
+    def is_built(self) -> bool:
+        """No more results are on their way."""
+        return self.state == "closed" and all(result.state != "pending" for result in self.results)
+
 
 class NameWord(Table):
     """For the search."""

@@ -5,7 +5,7 @@ The patches apply to one association or server at a time, so other users of pyne
 
 import contextlib
 import io
-import queue
+import select
 import socket
 import threading
 from collections.abc import Callable
@@ -15,19 +15,24 @@ from pynetdicom import _handlers, evt
 from pynetdicom.association import Association
 from pynetdicom.dimse_messages import C_STORE_RQ, DIMSEMessage
 from pynetdicom.dsutils import create_file_meta, encode_file_meta
-from pynetdicom.pdu import A_ASSOCIATE_RQ
+from pynetdicom.pdu import A_ASSOCIATE_RQ, P_DATA_TF
+from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.transport import ThreadedAssociationServer
 
 from dicomnode.network.handshake import tidied
+from dicomnode.network.inflow import Inflow
 from dicomnode.network.receiving import Spool
 
-_LARGEST_PDU_BYTES = 4 * 2**20  # some senders overstep what was negotiated
 _LARGEST_MESSAGE_BYTES = 8 * 2**20  # of anything that is held in memory
+_PDUS_SENT_AT_ONCE = 16
+_LONGEST_REST_SECONDS = 0.05  # nothing wakes a thread for pynetdicom's timers
+_ESTABLISHED, _CONNECTION_CLOSED, _INVALID_PDU = "Sta6", "Evt17", "Evt19"  # PS3.8 9.2
 
 
 def patch(association: Association) -> None:
     """Call it as the connection opens, before anything is read."""
-    _read_in_large_pieces(association)
+    _Reader(association).take_over()
+    _send_in_large_pieces(association)
     _tidy_handshakes(association)
     _take_turns(association)
     # These describe every message for a log that nobody reads.
@@ -53,26 +58,78 @@ class Server(ThreadedAssociationServer):
         """pynetdicom collects garbage here, which stalls every transfer."""
 
 
-def _read_in_large_pieces(association: Association) -> None:
-    """pynetdicom reads 4 kB at a time, believes any PDU length, and can block for ever on a silent peer."""
-    connection = connection_of(association)
-    assert connection
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    connection.settimeout(association.network_timeout)
+class _Reader:
+    """Reads for the thread that owns the socket (the DUL).
 
-    def receive(nr_bytes: int) -> bytearray:
-        if nr_bytes > _LARGEST_PDU_BYTES:
-            raise OSError("the PDU is larger than was negotiated")
-        data = bytearray(nr_bytes)
-        missing = memoryview(data)
-        while missing and (count := connection.recv_into(missing)):
-            missing = missing[count:]
-        # A peer that leaves Nagle's algorithm on waits for this acknowledgement, which Linux delays by 40 ms.
-        if hasattr(socket, "TCP_QUICKACK"):
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-        return data[: -len(missing)] if missing else data
+    pynetdicom polls a thousand times a second, reads 4 kB at a time, believes any PDU length, can block for ever on a
+    silent peer, and copies each fragment of an image six times.
+    """
 
-    association.dul.socket.recv = receive  # type: ignore[method-assign, union-attr]
+    def __init__(self, association: Association) -> None:
+        connection = connection_of(association)
+        assert connection
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.settimeout(association.network_timeout)
+        self._association, self._connection, self._inflow = association, connection, Inflow(connection)
+        self._dul: Any = association.dul
+        self._read_if_ready, self._queue_pdu = self._dul._is_transport_event, self._dul.send_pdu
+        self._bell: socket.socket | None = None  # closing it ends a wait
+
+    def take_over(self) -> None:
+        self._dul.socket.recv = self._inflow.read
+        self._dul._is_transport_event, self._dul.send_pdu = self._read_next_pdu, self._queue_and_ring
+
+    def _read_next_pdu(self) -> bool:
+        if self._dul.state_machine.current_state == _ESTABLISHED:
+            try:
+                while self._await_bytes() and self._pour_fragment():
+                    self._dul._idle_timer.restart()
+            except (OSError, ValueError):  # `select` raises the second if another thread has closed the socket
+                self._dul.event_queue.put(_CONNECTION_CLOSED)
+            if self._has_other_work():
+                return False
+        if self._inflow.unread and connection_of(self._association):
+            self._dul._read_pdu_data()
+            return True
+        return bool(self._read_if_ready())
+
+    def _pour_fragment(self) -> bool:
+        message = self._association.dimse.message
+        spool = message and getattr(message.data_set, "spool", None)
+        return self._inflow.pour_fragment(spool.write) if spool else False
+
+    def _await_bytes(self) -> bool:
+        if self._inflow.unread or self._dul.socket.ready:
+            return not self._has_other_work()
+        ear, self._bell = socket.socketpair()
+        with ear, self._bell:
+            if self._has_other_work():
+                return False
+            return self._connection in select.select([self._connection, ear], [], [], _LONGEST_REST_SECONDS)[0]
+
+    def _has_other_work(self) -> bool:
+        return bool(self._dul.to_provider_queue.queue or self._dul.event_queue.queue or self._dul._kill_thread)
+
+    def _queue_and_ring(self, primitive: Any) -> None:
+        self._queue_pdu(primitive)
+        if self._bell:
+            self._bell.close()
+
+
+def _send_in_large_pieces(association: Association) -> None:
+    """Many peers take only 16 kB in a PDU, and pynetdicom would take each through its state machine and the kernel."""
+    dul: Any = association.dul
+    waiting = dul.to_provider_queue
+
+    def send(first: Any) -> None:
+        pdus = [first]
+        while isinstance(first, P_DATA_TF) and len(pdus) < _PDUS_SENT_AT_ONCE and waiting.queue:
+            if not isinstance(waiting.queue[0], P_DATA):
+                break
+            pdus.append(P_DATA_TF(waiting.get()))
+        dul.socket.send(memoryview(b"".join(pdu.encode() for pdu in pdus)))
+
+    dul._send = send
 
 
 def _tidy_handshakes(association: Association) -> None:
@@ -88,14 +145,14 @@ def _tidy_handshakes(association: Association) -> None:
 
 
 class _Checkpoint:
-    """Where the association's own thread (the reactor) rests while another thread sends and awaits an answer.
+    """Where the association's own thread (the reactor) rests: while it has no work, and while another thread sends.
 
     pynetdicom has an event here, and the sender then spins on the flag `_is_paused`, which three threads write. A
     write at the wrong moment leaves it spinning for ever, or lets the reactor take its answer. Here `clear` itself
     returns once the reactor rests.
     """
 
-    def __init__(self, reactor: threading.Thread) -> None:
+    def __init__(self, reactor: Association) -> None:
         self._reactor = reactor
         self._changed = threading.Condition()
         self._is_open = True
@@ -105,8 +162,17 @@ class _Checkpoint:
         with self._changed:
             self._is_resting = True
             self._changed.notify_all()
+            self._changed.wait_for(self._has_work, _LONGEST_REST_SECONDS)
             self._changed.wait_for(lambda: self._is_open)
             self._is_resting = False
+
+    def ring(self) -> None:
+        with self._changed:
+            if self._has_work():
+                self._changed.notify_all()
+
+    def _has_work(self) -> bool:
+        return bool(self._reactor.dimse.msg_queue.queue or self._reactor.dul.to_user_queue.queue)
 
     def set(self) -> None:
         with self._changed:
@@ -139,14 +205,19 @@ class _TurnTakingAssociation(Association):
 def _take_turns(association: Any) -> None:
     association.__class__ = _TurnTakingAssociation  # pynetdicom takes no class of ours
     association._answering = threading.Lock()
-    association._reactor_checkpoint = _Checkpoint(association)
+    association._reactor_checkpoint = checkpoint = _Checkpoint(association)
+    do_action = association.dul.state_machine.do_action
     send_msg, sending = association.dimse.send_msg, threading.Lock()
 
     def send_whole_message(primitive: Any, context_id: int) -> None:
         with sending:  # or the answer to a report may land between the fragments of an object
             send_msg(primitive, context_id)
 
-    association.dimse.send_msg = send_whole_message
+    def act_and_ring(event: str) -> None:
+        do_action(event)
+        checkpoint.ring()
+
+    association.dimse.send_msg, association.dul.state_machine.do_action = send_whole_message, act_and_ring
 
 
 class _BoundedBuffer(io.BytesIO):
@@ -157,7 +228,7 @@ class _BoundedBuffer(io.BytesIO):
     def write(self, data: Any) -> int:
         if self.tell() + len(data) <= _LARGEST_MESSAGE_BYTES:
             return super().write(data)
-        self.association.dul.event_queue.put("Evt19")  # an invalid PDU, which aborts the association
+        self.association.dul.event_queue.put(_INVALID_PDU)  # which aborts the association
         return 0
 
 
@@ -188,7 +259,7 @@ class _DataSet(_BoundedBuffer):
 def spool_data_sets(association: Association, open_spool: Callable[[], Spool]) -> None:
     """Streams each C-STORE's data set to a spool. pynetdicom's own way cannot answer when a write fails."""
     provider = association.dimse
-    receive_primitive, get_msg = provider.receive_primitive, provider.get_msg
+    receive_primitive = provider.receive_primitive
 
     def receive(primitive: Any) -> None:
         if provider.message is None:
@@ -197,14 +268,7 @@ def spool_data_sets(association: Association, open_spool: Callable[[], Spool]) -
             message.data_set = _DataSet(association, message, open_spool)
         receive_primitive(primitive)
 
-    def next_message(block: bool = False) -> Any:
-        # pynetdicom asks a thousand times a second, and each time takes the GIL from the threads that receive.
-        if provider.message and not block:
-            with contextlib.suppress(queue.Empty):
-                return provider.msg_queue.get(timeout=0.05)
-        return get_msg(block)
-
-    provider.receive_primitive, provider.get_msg = receive, next_message  # type: ignore[method-assign]
+    provider.receive_primitive = receive  # type: ignore[method-assign]
 
 
 def spool_of(store_request: Any) -> Spool | None:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, Protocol
@@ -17,7 +17,6 @@ from dicomnode.reading.limits import LARGEST_MAMMOGRAM_BYTES
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
 _HEADER_BYTES = 4 * 2**20  # kept of objects whose pixels are not needed
 _BATCH_BYTES = 2**20
-_writers = ThreadPoolExecutor(thread_name_prefix="spool")  # one batch is written while the next arrives
 
 
 class Spool:
@@ -32,32 +31,31 @@ class Spool:
         self._head: list[bytes] = []
         self._head_size = 0
         self._header_texts: dict[str, str] = {}
-        self._batch: list[bytes] = []
-        self._handed_over = self._written_back = 0
+        self._written_back = 0
         self._file_lock = threading.Lock()
-        self._writing: Future[None] | None = None
 
     def write(self, data: bytes | memoryview) -> None:
-        data = bytes(data)
         if self._head_size < _HEADER_BYTES:
-            self._head.append(data)
+            self._head.append(bytes(data))
             self._head_size += len(data)
-        if self.problem or self.size > self._limit:
+        if self.size > self._limit or not data:
             return
-        self._batch.append(data)
-        self.size += len(data)
-        if self._limit == _HEADER_BYTES:  # the header decides how much is kept
+        with self._noting_errors():
+            if not self.problem:
+                self.size += len(data)
+                self._file = self._file or self.path.open("xb", _BATCH_BYTES)
+                self._file.write(data)
+                self._start_writing_back(self._file)
+        if self.size > self._limit == _HEADER_BYTES:  # the header decides how much is kept
             self.flush()
-            if self.size > self._limit and self.may_be_mammogram():
+            if self.may_be_mammogram():
                 self._limit = LARGEST_MAMMOGRAM_BYTES
-        elif self.size - self._handed_over >= _BATCH_BYTES:
-            self._await_writer()
-            self._writing = _writers.submit(self._write_out, self._take_batch())
 
     def flush(self) -> None:
         """Afterwards the file holds all that was written, or `problem` says why not."""
-        self._await_writer()
-        self._write_out(self._take_batch())
+        with self._noting_errors():
+            if self._file and not self.problem:
+                self._file.flush()
 
     def may_be_mammogram(self) -> bool:
         """True unless what has arrived shows that its pixels are not needed."""
@@ -100,29 +98,17 @@ class Spool:
         if not keep:
             self.path.unlink(missing_ok=True)
 
-    def _take_batch(self) -> list[bytes]:
-        batch, self._batch, self._handed_over = self._batch, [], self.size
-        return batch
-
-    def _await_writer(self) -> None:
-        if self._writing:
-            self._writing.result()
-
-    def _write_out(self, batch: list[bytes]) -> None:
+    @contextlib.contextmanager
+    def _noting_errors(self) -> Iterator[None]:
         with self._file_lock:
-            if self.problem or not batch:
-                return
             try:
-                self._file = self._file or self.path.open("xb")
-                self._file.writelines(batch)
-                self._file.flush()
-                self._start_writing_back(self._file)
+                yield
             except OSError as error:
                 self.problem = f"cannot write to disk: {error.strerror}"
 
     def _start_writing_back(self, file: BinaryIO) -> None:
         """On this advice Linux starts to write new pages, and keeps them. Little is then left for the fsync."""
-        start, end = self._written_back, file.tell() // _BATCH_BYTES * _BATCH_BYTES
+        start, end = self._written_back, (self.size // _BATCH_BYTES - 1) * _BATCH_BYTES
         if end > start and hasattr(os, "posix_fadvise"):
             os.posix_fadvise(file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
             self._written_back = end

@@ -24,18 +24,19 @@ from dicomnode.reading.dicom_view import DicomExam, device_of
 from dicomnode.results.parts import parts
 from dicomnode.results.summary import summary
 from dicomnode.workers import tasks
+from dicomnode.workers.failures import KILLED_THE_CLUSTER, TaskFailed
 from dicomnode.workers.pool import Pool, Worker
-from dicomnode.workers.process import KILLED_THE_CLUSTER, TaskFailed
+from dicomnode.workers.template import Template
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
 class Batch(ExitStack):
-    def __init__(self, settings: AnalysisSettings, kinds: Sequence[Kind], image_count: int) -> None:
+    def __init__(self, settings: AnalysisSettings, template: Template, kinds: Sequence[Kind], image_count: int) -> None:
         super().__init__()
         self.settings, self.kinds = settings, kinds
-        self._pool = Pool(settings, most=image_count or 1)
+        self._pool = Pool(settings, template, most=image_count or 1)
         self._workers = self._pool.workers
         self._idle: queue.Queue[Worker] = queue.Queue()
         self._ended = threading.Event()
@@ -67,7 +68,7 @@ class Batch(ExitStack):
             for part in range(len(parts(kind, exam))):
                 name = f"seg-{names[part]}" if kind == "seg" else kind + (f"-{part + 1}" if part else "")
                 path = folder / f"{name}.dcm"
-                writes.append((tasks.write_result, kind, exam, uid.generate_uid(None), part, path))
+                writes.append((tasks.write_result, exam, kind, uid.generate_uid(None), part, path))
         list(self._tasks.map(lambda task: self._on_a_worker(*task), writes))
         findings = summary(exam)
         for image, view in zip(findings["images"], exam.views, strict=True):

@@ -15,6 +15,7 @@ from dicomnode.exam.patients import Patient, is_one_patient
 from dicomnode.findings import OperatingPoint, Outcomes, Spacing
 from dicomnode.reading.description import Description, describe
 from dicomnode.reading.dicom_view import DicomExam, DicomView
+from dicomnode.reading.encoded_pixels import have_same_encoded_pixels
 from dicomnode.reading.mammogram import read_mammogram
 
 
@@ -137,9 +138,9 @@ def _is_dicom(path: Path) -> bool:
 def _are_one_image(view: DicomView, first: Description, second_path: Path, second: Description) -> bool:
     if (first.header_digest, first.details_digest) != (second.header_digest, second.details_digest):
         return False
-    if first.reason or first.encoded_digest == second.encoded_digest:
-        return True
     assert view.path
+    if first.reason or have_same_encoded_pixels(view.path, second_path):
+        return True
     try:
         copies = (read_mammogram(path, 1.0, view.geometry.stored_spacing) for path in (view.path, second_path))
         return len({copy.pixel_digest for copy in copies}) == 1

@@ -1,20 +1,26 @@
 """Reading attributes that may be absent, empty or malformed."""
 
 import math
+from functools import cache
 from typing import Any
 
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 from pydicom.sequence import Sequence
+from pydicom.tag import Tag
 
 from dicomnode.reading.limits import LARGEST_ATTRIBUTE_BYTES
 
+_tag_of = cache(Tag)  # finding a keyword takes pydicom longer than reading its value
+
 
 def values(dataset: Dataset, keyword: str) -> list[Any]:
+    if (tag := _tag_of(keyword)) not in dataset:
+        return []
     try:
-        if getattr(dataset.get_item(keyword), "length", 0) > LARGEST_ATTRIBUTE_BYTES:
+        if getattr(dataset.get_item(tag), "length", 0) > LARGEST_ATTRIBUTE_BYTES:
             return []
-        value = dataset.get(keyword)
+        value = dataset[tag].value
     except Exception:  # pydicom parses a value on first use, and raises many kinds of error
         return []
     if isinstance(value, MultiValue | Sequence | list):

@@ -15,7 +15,7 @@ from dicomnode.kinds import ImageKind
 from dicomnode.reading import triage, views
 from dicomnode.reading.attributes import items, numbers, term, text
 from dicomnode.reading.clean_header import clean_header, pack, with_identity
-from dicomnode.reading.encoded_pixels import check_and_digest_pixels
+from dicomnode.reading.encoded_pixels import checked_length
 from dicomnode.reading.files import open_dataset, parse_header, skip_to_pixels
 from dicomnode.reading.greyscale import display_rule
 from dicomnode.reading.identity import identity_as_sent
@@ -50,7 +50,6 @@ class Description:
     header: bytes  # cleaned and packed
     header_digest: str  # of whose image it is, and of what. Purged images are remembered by it, so its form is fixed
     details_digest: str  # of the other attributes whose correction changes the results
-    encoded_digest: str  # of the pixel data as it came
     rejections: dict[str, str]  # if it is a rejection note
 
 
@@ -75,11 +74,11 @@ def _describe(header: Dataset, file: BinaryIO, stated_spacing: Spacing | None) -
             raise NotAnalysable(f"{keyword} is missing or is no UID")
     other_object = triage.why_not_a_view(header, is_vouched_for=supply_spacing(header, stated_spacing))
     clean = clean_header(header)
-    damage, encoded_digest = None, ""
+    damage = None
     if not other_object and triage.needs_pixels(header):
         skip_to_pixels(file, header)
         try:
-            encoded_digest = check_and_digest_pixels(header, file)
+            checked_length(header, file)
         except NotAnalysable as error:
             damage = str(error)
     standard_reason = other_object or damage or triage.why_skipped(header)
@@ -101,7 +100,6 @@ def _describe(header: Dataset, file: BinaryIO, stated_spacing: Spacing | None) -
         header=b"" if other_object else pack(with_identity(clean, identity)),
         header_digest=_header_digest(header, clean, standard_reason),
         details_digest=details_digest(header, is_analysed=not reason),
-        encoded_digest=encoded_digest,
         rejections=rejections(header),
     )
 

@@ -1,7 +1,8 @@
-"""Whether an image's pixel data is all there, and a digest of it, without decoding it."""
+"""Whether an image's pixel data is all there, and the same as another's, without decoding it."""
 
 import os
 import struct
+from pathlib import Path
 from typing import BinaryIO
 
 import xxhash
@@ -11,13 +12,14 @@ from pydicom.encaps import parse_fragments
 from dicomnode.errors import NotAnalysable
 from dicomnode.reading import limits
 from dicomnode.reading.attributes import number
+from dicomnode.reading.files import open_dataset, parse_header, skip_to_pixels
 
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _EXPLICIT_VRS = (b"OB", b"OW", b"UN")  # as the start of an implicit length, each would make it odd
 
 
-def check_and_digest_pixels(header: Dataset, file: BinaryIO) -> str:
-    """The file stands at the pixel data's tag."""
+def checked_length(header: Dataset, file: BinaryIO) -> int:
+    """Takes the file from the pixel data's tag to its first byte."""
     pixels = number(header, "Rows", 0) * number(header, "Columns", 0)
     if pixels > limits.MOST_PIXELS:
         raise NotAnalysable(f"the image has more than the limit of {limits.MOST_PIXELS:,} pixels")
@@ -39,11 +41,26 @@ def check_and_digest_pixels(header: Dataset, file: BinaryIO) -> str:
     if start + length > size:
         raise NotAnalysable("the pixel data is cut short")
     file.seek(start)
-    depth = [number(header, keyword, 0) for keyword in ("BitsStored", "HighBit")]
-    digest, buffer = xxhash.xxh3_128(repr(depth).encode()), memoryview(bytearray(2**18))
-    while length and (count := file.readinto(buffer[:length])):  # type: ignore[attr-defined]
-        digest.update(buffer[:count])
-        length -= count
+    return int(length)
+
+
+def have_same_encoded_pixels(*paths: Path) -> bool:
+    """Of images that `describe` finds sound."""
+    try:
+        return len(set(map(_digest, paths))) == 1
+    except (NotAnalysable, OSError):
+        return False
+
+
+def _digest(path: Path) -> str:
+    with open_dataset(path) as file:
+        skip_to_pixels(file, header := parse_header(file))
+        length = checked_length(header, file)
+        depth = [number(header, keyword, 0) for keyword in ("BitsStored", "HighBit")]
+        digest, buffer = xxhash.xxh3_128(repr(depth).encode()), memoryview(bytearray(2**18))
+        while length and (count := file.readinto(buffer[:length])):
+            digest.update(buffer[:count])
+            length -= count
     return digest.hexdigest()
 
 

@@ -122,10 +122,9 @@ def _impression(finding: Dataset) -> Dataset:
 def _mark(exam: DicomExam, mark: DicomMark) -> Dataset:
     view, candidate = mark.view, mark.finding
     intent = _intent(_REQUIRED)
-    if not mark.is_shown_at(exam.operating_point):
+    if point := exam.weakness_of(mark):
         # CAD operating point 0 shows the required marks, and each further point adds weaker ones.
         unit = Code("{1:n}", "UCUM", "range: 1:n")  # PixelMed wants the n as it stands
-        point = exam.weaker_points.index(mark.strictest_point) + 1
         intent = _intent(_OPTIONAL, sr.number(PROPERTIES, dcm("111071", "CAD Operating Point"), point, unit))
     return sr.code(
         CONTAINS,

@@ -1,5 +1,7 @@
 """Building throwaway results, so that highdicom has loaded its tables before the first study."""
 
+from functools import cache
+
 from pydicom import uid
 
 from dicomnode.analyses.anatomy.analysis import Anatomy
@@ -12,6 +14,7 @@ from dicomnode.results.build import build
 from dicomnode.results.elements import dataset
 
 
+@cache
 def warm_up_builders() -> None:
     header = dataset(
         SOPClassUID=FOR_PRESENTATION, SOPInstanceUID="1.2", StudyInstanceUID="1.3", Rows=8, Columns=8, PixelSpacing=0.2

@@ -39,7 +39,7 @@ def available(study: Study, config: Config) -> set[Action]:
         "retry": _stored_views(study, "failed") or _unsent(study) or "failed" in results,
         "resend": is_closed and results and is_owed,
         "analyse-again": is_closed and _stored_views(study, "analysed", "failed"),
-        "download": is_closed and "written" in results and "pending" not in results,
+        "download": study.is_built and "written" in results,
         "delete": True,
     }
     return {action for action, does in applies.items() if does}

@@ -94,7 +94,7 @@ def _device(config: Config) -> str:
     for device in gpus.names or ["cpu"]:
         with explaining_faults_of(device):
             (detector := Detector(config.analysis.models, device)).warm_up()
-        descriptions.append(detector.description)
+        descriptions.append(detector.describe())
     return f"the networks run on {', '.join(descriptions)}"
 
 

@@ -24,7 +24,7 @@ def record_changes(ledger: Ledger, config: Config, actor: str, renamed: tuple[st
             before[f"peer {renamed[1]}"] = before.pop(f"peer {renamed[0]}", {})
         for name in {**before, **now}:
             old, new = before.get(name, {}), now.get(name, {})
-            if changes := _differences(old, new, is_new_or_gone=not (old and new)):
+            if changes := _differences(old, new):
                 record(
                     session,
                     None,
@@ -46,11 +46,11 @@ def _shown(section: BaseModel, ledger: Ledger) -> dict[str, str]:
     return {key: text(value) for key, value in section}
 
 
-def _differences(old: dict[str, str], new: dict[str, str], is_new_or_gone: bool) -> str:
+def _differences(old: dict[str, str], new: dict[str, str]) -> str:
     def words(value: str) -> str:
         return "a secret" if value.startswith(_SECRET) else "none" if value == "null" else value
 
-    if is_new_or_gone:
+    if not old or not new:
         return ", ".join(
             f"{key} {words(value)}" for key, value in (old | new).items() if value not in ("null", "false", "[]")
         )

@@ -12,8 +12,8 @@ from dicomnode.logs import where
 from dicomnode.service.jobs import CurrentConfig, Job, next_job
 from dicomnode.service.wakeup import Wakeup
 from dicomnode.workers import tasks
+from dicomnode.workers.failures import KILLED_THE_CLUSTER, TaskFailed
 from dicomnode.workers.pool import Pool, Worker
-from dicomnode.workers.process import KILLED_THE_CLUSTER, TaskFailed
 from dicomnode.workers.tasks import WorkerInfo
 
 log = logging.getLogger(__name__)
@@ -25,9 +25,9 @@ _LONGEST_BACK_OFF_SECONDS = 60.0
 class Dispatcher:
     """Jobs are taken in memory only, so whatever was running at a crash is simply still queued."""
 
-    def __init__(self, ledger: Ledger, config: CurrentConfig, jobs: Wakeup, deliveries: Wakeup) -> None:
+    def __init__(self, ledger: Ledger, config: CurrentConfig, pool: Pool, jobs: Wakeup, deliveries: Wakeup) -> None:
         self.ledger, self.config = ledger, config
-        self._pool = Pool(config().analysis)
+        self._pool = pool
         self.workers = self._pool.workers
         self.problem: Exception | None = None  # why the last worker did not start
         self._jobs, self._deliveries = jobs, deliveries

@@ -1,27 +1,30 @@
 """From a study's rows in the ledger to its exam."""
 
-from functools import lru_cache
 from pathlib import Path
 
-from dicomnode.exam.assembly import Elsewhere, assemble
+from dicomnode.exam.assembly import Elsewhere
 from dicomnode.exam.choosing import Choice, choose
 from dicomnode.exam.patients import Patient
-from dicomnode.findings import Outcome, Outcomes
 from dicomnode.ledger.schema import Image, Study
 from dicomnode.reading.dicom_view import DicomExam, DicomView
-
-# A study's exam is put together when it closes, and again for each result. Nothing changes an outcome.
-_parsed = lru_cache(64)(Outcome.model_validate_json)
+from dicomnode.reading.stored_exam import StoredExam
 
 
-def exam_of(study: Study, files: Path, model_version: str = "none") -> DicomExam:
-    views = [view_of(image, files) for image in study.views]
-    return assemble(views, study.operating_point, Elsewhere(study.views_of_others, study.views_purged), model_version)
+def exam_of(study: Study, files: Path) -> DicomExam:
+    return stored_exam_of(study, files).assembled()
+
+
+def stored_exam_of(study: Study, files: Path) -> StoredExam:
+    outcomes = {
+        view_of(image, files): {each.analysis: each.data for each in image.outcomes if image.state == "analysed"}
+        for image in study.views
+    }
+    return StoredExam(outcomes, study.operating_point, Elsewhere(study.views_of_others, study.views_purged))
 
 
 def choice_of(study: Study) -> Choice[DicomView]:
     """Quicker than the exam, since it reads no outcomes."""
-    return choose(_view(image, None, {}) for image in study.views)
+    return choose(view_of(image) for image in study.views)
 
 
 def counted_images(study: Study) -> list[Image]:
@@ -29,22 +32,12 @@ def counted_images(study: Study) -> list[Image]:
     return [image for image in study.views if image.id in counted]
 
 
-def view_of(image: Image, files: Path) -> DicomView:
-    latest = {stored.analysis: stored.data for stored in image.outcomes} if image.state == "analysed" else {}
-    outcomes = {analysis: _parsed(data) for analysis, data in latest.items()}
-    return _view(image, files / image.file if image.file else None, outcomes)
-
-
-def bare_view_of(image: Image, files: Path) -> DicomView:
-    """Without its outcomes."""
-    return _view(image, files / str(image.file), {})
-
-
 def patient_of(study: Study) -> Patient:
     return Patient(study.patient_id, study.issuer, study.patient_name)
 
 
-def _view(image: Image, path: Path | None, outcomes: Outcomes) -> DicomView:
+def view_of(image: Image, files: Path | None = None) -> DicomView:
+    """Without its outcomes."""
     return DicomView(
         image_id=image.id,
         uid=image.sop_uid,
@@ -55,7 +48,6 @@ def _view(image: Image, path: Path | None, outcomes: Outcomes) -> DicomView:
         state=image.state,
         reason=image.reason or "it is still waiting",
         rejection=image.rejection,
-        outcomes=outcomes,
         packed_header=image.header,
-        path=path,
+        path=files / image.file if files and image.file else None,
     )

@@ -69,7 +69,7 @@ class Filing:
             self.session, self.ledger, self.config, study, self.origin.actor, received.sop_uid
         )
         earlier = next((image for image in study.views if image.sop_uid == received.sop_uid), None)
-        verdict = repeats.compare(earlier, received, self.ledger.files) if earlier else "new"
+        verdict = repeats.compare(earlier, received, self.ledger.files, name) if earlier else "new"
         for image in study.images:  # the latest copy decides, so one that was still in doubt gives way in any case
             if image.sop_uid == received.sop_uid and (
                 image.is_in_doubt or (image is earlier and verdict == "correction")
@@ -188,10 +188,10 @@ class Filing:
             (each for each in self._studies_with_this_uid() if is_one_patient(patient_of(each), patient)), None
         )
         if study:
-            study.issuer, study.patient_name = (
-                study.issuer or patient.issuer,
-                max(study.patient_name, patient.name, key=len),
-            )
+            study.issuer = study.issuer or patient.issuer
+            if patient.name == study.patient_name:
+                return study
+            study.patient_name = max(study.patient_name, patient.name, key=len)
             lacking = name_words(patient.name) - {each.word for each in study.name_words}
             study.name_words += [NameWord(word=word) for word in lacking]
             return study

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, bindparam, select
 from sqlalchemy.orm import Session
 
 from dicomnode.config import Config
@@ -12,7 +12,7 @@ from dicomnode.ledger import transitions
 from dicomnode.ledger.database import Ledger, discard, record
 from dicomnode.ledger.digests import seal_of
 from dicomnode.ledger.schema import Image, Result, Study
-from dicomnode.service.exams import exam_of
+from dicomnode.service.exams import stored_exam_of
 from dicomnode.service.intake import sync_folder
 from dicomnode.service.planning import advance
 from dicomnode.workers import tasks
@@ -70,12 +70,14 @@ class ResultJob:
         with ledger.read() as session:
             if not (result := self._result(session)) or result.study.state != "closed":
                 return
-            exam = exam_of(result.study, ledger.files, worker.info.model_version if worker.info else "none")
-            if result.kind == "seg":
-                exam = replace(exam, views=[view for view in exam.views if view.image_id in result.image_ids])
+            exam = replace(
+                stored_exam_of(result.study, ledger.files),
+                model_version=worker.info.model_version if worker.info else "none",
+                only_image_ids=result.image_ids if result.kind == "seg" else None,
+            )
             path = ledger.files / result.file
-            arguments = (result.kind, exam, result.sop_uid, result.part, path, result.predecessors)
-        worker.run(tasks.write_result, *arguments)
+            arguments = (exam, result.kind, result.sop_uid, result.part, path, result.predecessors)
+        worker.run(tasks.write_stored_result, *arguments)
         sync_folder(ledger.files)
         with ledger.write() as session:
             if not (result := self._result(session)):
@@ -102,20 +104,21 @@ class ResultJob:
 Job = AnalysisJob | ResultJob
 
 
+_RESULTS = select(Result.id).join(Study).where(Result.state == "pending", Study.state == "closed").order_by(Result.id)
+_IMAGES = select(Image.id).join(Study).where(Image.state == "queued").order_by(Image.id)
+# Live studies before pulled ones, and results before images, so that studies leave in the order they came.
+_QUEUES: list[tuple[type[Job], Select[int]]] = [
+    (job_type, rows.where(Study.is_background == is_background).limit(bindparam("most")))
+    for is_background in (False, True)
+    for job_type, rows in ((ResultJob, _RESULTS), (AnalysisJob, _IMAGES))
+]
+
+
 def next_job(session: Session, passed_over: Collection[Job]) -> Job | None:
-    """Live studies before pulled ones, and results before images, so that studies leave in the order they came."""
-    results = select(Result.id).join(Study).where(Result.state == "pending", Study.state == "closed")
-    queues: list[tuple[type[Job], Select[int]]] = [
-        (ResultJob, results.order_by(Result.id)),
-        (AnalysisJob, select(Image.id).join(Study).where(Image.state == "queued").order_by(Image.id)),
-    ]
-    for is_background in (False, True):
-        for job_type, queue in queues:
-            for row_id in session.scalars(
-                queue.where(Study.is_background == is_background).limit(len(passed_over) + 1)
-            ):
-                if job_type(row_id) not in passed_over:
-                    return job_type(row_id)
+    for job_type, queue in _QUEUES:
+        for row_id in session.connection().scalars(queue, {"most": len(passed_over) + 1}).all():
+            if job_type(row_id) not in passed_over:
+                return job_type(row_id)
     return None
 
 

@@ -23,21 +23,24 @@ from dicomnode.service.dispatcher import Dispatcher
 from dicomnode.service.intake import Intake
 from dicomnode.service.puller import Puller
 from dicomnode.service.wakeup import Wakeup
+from dicomnode.times import DAY
 from dicomnode.workers.picture_worker import PictureWorker
+from dicomnode.workers.pool import Pool
+from dicomnode.workers.template import Template
 
 log = logging.getLogger(__name__)
 _SECONDS_TO_FINISH_SENDING = 3.0
 
 
 class Node:
-    def __init__(self, config_path: Path) -> None:
+    def __init__(self, config_path: Path, template: Template) -> None:
         self.config_file = ConfigFile(config_path)
         self._config = self.config_file.current
         self._applied: Config | None = None
         self.reloading = threading.RLock()
         self._couriers: dict[str, Courier] = {}
         self._jobs, self._deliveries = Wakeup(), Wakeup()
-        self.pictures = PictureWorker()
+        self._template, self.pictures = template, PictureWorker(template)
         self._cleanup = ExitStack()
         self._published: dict[str, str] = {}
 
@@ -90,7 +93,8 @@ class Node:
         self._publish({"not ready": "it is starting"})
         retention.remove_orphans(self.ledger)
 
-        self.dispatcher = Dispatcher(self.ledger, self._config, self._jobs, self._deliveries)
+        pool = Pool(self.config.analysis, self._template)
+        self.dispatcher = Dispatcher(self.ledger, self._config, pool, self._jobs, self._deliveries)
         cleanup.callback(self._stop_couriers)
         cleanup.callback(self.dispatcher.stop)
         self.dispatcher.start()
@@ -111,7 +115,7 @@ class Node:
         threading.Thread(target=records.write_those_lacking, args=(self.ledger,), daemon=True).start()
 
         node = self.config.node
-        housekeeping_seconds = max(min(60, node.keep_days * outbox.DAY, node.undeliverable_after_days * outbox.DAY), 1)
+        housekeeping_seconds = max(min(60, node.keep_days * DAY, node.undeliverable_after_days * DAY), 1)
         chores: list[tuple[Callable[[], None], float]] = [
             (self.intake.close_complete_studies, max(min(node.quiet_seconds / 4, 1), 0.1)),
             (self.listener.sweep, 1),
@@ -149,7 +153,6 @@ class Node:
 
     def _keep_house(self) -> None:
         outbox.follow_receivers(self.ledger, self.config)
-        records.write_those_lacking(self.ledger)
         drift.raise_alerts(self.ledger)
         retention.purge_old(self.ledger, self.config.node)
         retention.make_room(self.ledger, lambda: self.intake.free_mb() >= 2 * self.config.node.min_free_mb)

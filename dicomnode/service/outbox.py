@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import Select, select, update
+from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session, selectinload
 
 from dicomnode.config import Config, NodeSettings
@@ -18,9 +18,20 @@ from dicomnode.network.sending import Answer
 from dicomnode.service.chores import carrying_on
 from dicomnode.service.planning import advance, serve_again
 from dicomnode.service.routing import is_excluded
+from dicomnode.times import DAY
 
-DAY = 86_400
 _COMMITMENT_TIMEOUTS = 10  # how many times timeout_seconds an archive has to report
+_IS_CHANGING = select(Image.id).where(Image.study_id == Study.id, Image.is_in_doubt).exists()
+# Nothing of a study leaves while its exam may be changing.
+_NEXT_DUE = (
+    select(Delivery.id)
+    .join(Result)
+    .join(Study)
+    .where(Delivery.state.in_(OWED), Delivery.peer == bindparam("peer"), Delivery.due_at <= bindparam("now"))
+    .where(Result.state == "written", Study.state == "closed", ~_IS_CHANGING)
+    .order_by(Delivery.due_at, Delivery.id)
+    .limit(1)
+)
 
 
 @dataclass(frozen=True)
@@ -36,15 +47,15 @@ def back_off(failures: int, node: NodeSettings) -> float:
 
 
 def has_parcel(ledger: Ledger, peer: str) -> bool:
-    with ledger.read() as session:
-        return session.scalar(_next_due(peer)) is not None
+    with ledger.engine.connect() as connection:
+        return connection.scalar(_NEXT_DUE, _due_to(peer)) is not None
 
 
 def take_parcel(ledger: Ledger, config: Config, peer: str) -> Parcel | None:
     """One at a time, so that a result which was superseded or excluded a moment ago stays here."""
     with ledger.write() as session:
-        while delivery := session.scalar(_next_due(peer)):
-            result = delivery.result
+        while delivery_id := session.scalar(_NEXT_DUE, _due_to(peer)):
+            result = (delivery := session.get_one(Delivery, delivery_id)).result
             if is_excluded(delivery, config):
                 _follow_settings(session, ledger, config, result.study)
             elif is_sound(session, ledger, result):
@@ -162,18 +173,8 @@ def _follow_settings(session: Session, ledger: Ledger, config: Config, study: St
     advance(session, ledger, config, study)
 
 
-def _next_due(peer: str) -> Select[Delivery]:
-    """Nothing of a study leaves while its exam may be changing."""
-    changing = select(Image.id).where(Image.study_id == Study.id, Image.is_in_doubt).exists()
-    return (
-        select(Delivery)
-        .join(Result)
-        .join(Study)
-        .where(Delivery.state.in_(OWED), Delivery.peer == peer, Delivery.due_at <= time.monotonic())
-        .where(Result.state == "written", Study.state == "closed", ~changing)
-        .order_by(Delivery.due_at, Delivery.id)
-        .limit(1)
-    )
+def _due_to(peer: str) -> dict[str, object]:
+    return {"peer": peer, "now": time.monotonic()}
 
 
 def _postpone(session: Session, delivery: Delivery, node: NodeSettings, answer: Answer) -> None:

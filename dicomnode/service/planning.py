@@ -17,7 +17,7 @@ from dicomnode.ledger.schema import Result, Study
 from dicomnode.reading.dicom_view import DicomExam, device_of
 from dicomnode.results.parts import parts
 from dicomnode.service import records, routing
-from dicomnode.service.exams import choice_of, counted_images, exam_of
+from dicomnode.service.exams import choice_of, counted_images, exam_of, view_of
 from dicomnode.service.memory import Memory
 
 _MOST_PREDECESSORS = 20
@@ -57,7 +57,7 @@ def _close(session: Session, ledger: Ledger, config: Config, study: Study) -> No
     if study.views_of_others and not earlier_count:
         raise_alert(session, study, "some of its images name another patient, so its report is partial.")
     study.views_purged = Memory(session, ledger, study).views_absent()
-    study.operating_point = config.analysis.point_for(device_of(choice_of(study).counted))
+    study.operating_point = config.analysis.point_for(device_of(map(view_of, study.views)))
 
     exam = exam_of(study, ledger.files)
     records.write(session, ledger, study, exam)

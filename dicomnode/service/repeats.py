@@ -14,6 +14,7 @@ from dicomnode.ledger.alerts import raise_alert
 from dicomnode.ledger.database import Ledger
 from dicomnode.ledger.schema import Image, Study
 from dicomnode.reading.description import Description, describe
+from dicomnode.reading.encoded_pixels import have_same_encoded_pixels
 from dicomnode.service.exams import patient_of
 from dicomnode.service.memory import Memory
 from dicomnode.service.routing import destinations_of
@@ -21,7 +22,9 @@ from dicomnode.service.routing import destinations_of
 _WRONG_PATIENT = "results went to {} under another patient than its images now name. Remove those from the PACS."
 
 
-def compare(earlier: Image, received: Description, files: Path) -> Literal["repeat", "in doubt", "correction"]:
+def compare(
+    earlier: Image, received: Description, files: Path, name: str
+) -> Literal["repeat", "in doubt", "correction"]:
     """With the earlier file as it is now, so that one that is lost or damaged gets replaced."""
     if not earlier.file:
         is_alike = (earlier.header_digest, earlier.reason) == (received.header_digest, received.reason)
@@ -32,7 +35,7 @@ def compare(earlier: Image, received: Description, files: Path) -> Literal["repe
         return "correction"
     if (stored.header_digest, stored.details_digest) != (received.header_digest, received.details_digest):
         return "correction"
-    if stored.encoded_digest == received.encoded_digest:
+    if have_same_encoded_pixels(files / earlier.file, files / name):
         return "repeat"
     # Other bytes may be the same pixels in another encoding. That matters once results may rest on them.
     return "in doubt" if earlier.state in ("analysed", "failed") else "correction"

@@ -13,7 +13,7 @@ from dicomnode.ledger.database import Ledger, discard, record
 from dicomnode.ledger.schema import OWED, Delivery, Event, Image, ImageReview, Pull, Result, Sender, Study
 from dicomnode.service import records
 from dicomnode.service.memory import Memory
-from dicomnode.service.outbox import DAY
+from dicomnode.times import DAY
 
 _OWN_FILE = re.compile(r"[0-9a-f]{32}\.(dcm|png)")
 _SECONDS_FOR_LATE_IMAGES = 600

@@ -1,6 +1,5 @@
 """Reviewed exams as a training table, with masks, and with pictures that hold no patient details."""
 
-import csv
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -18,6 +17,7 @@ from dicomnode.findings import Spacing
 from dicomnode.imaging.outlines import fill_outline
 from dicomnode.ledger.database import Ledger, record
 from dicomnode.ledger.schema import ExamRecord, ImageReview, Verdict
+from dicomnode.results.exam_table import as_csv
 from dicomnode.results.training_picture import write_training_picture
 from dicomnode.service.exam_export import Selection
 from dicomnode.service.feedback import Reading
@@ -90,7 +90,7 @@ class _Writer:
         verdicts = [each for each in exam.verdicts if each.image_key == review.image_key and each.judgement != "false"]
         row = {
             "image": f"images/{path.name}",
-            "source": exam.device.lstrip("=+-@ ") or "unknown",  # or a spreadsheet would run it
+            "source": exam.device,
             "split": exam.split,
             "patient": f"p{exam.patient_key[:_PSEUDONYM]}",
             "exam": f"e{self.ledger.keyed_digest('exam', exam.study_uid)[:_PSEUDONYM]}",
@@ -130,4 +130,4 @@ class _Writer:
 
 def _write_csv(path: Path, header: tuple[str, ...], rows: list[list[Any]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([header, *rows])
+        file.writelines(as_csv(rows, header))

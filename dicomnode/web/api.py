@@ -1,7 +1,7 @@
 """The console's actions as JSON, for holders of a token."""
 
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
@@ -9,11 +9,8 @@ from dicomnode.ledger import alerts, credentials, queries
 from dicomnode.ledger.status import status_of
 from dicomnode.service import exam_export
 from dicomnode.web import exam_pages, peers, studies
-from dicomnode.web.monitoring import Before
-from dicomnode.web.rendering import RowId, TheNode, attachment, bearer_token
+from dicomnode.web.rendering import Json, RowId, TheNode, attachment, bearer_token
 from dicomnode.web.uploads import receive_uploads
-
-Json = dict[str, Any]
 
 
 def _holder(request: Request, node: TheNode) -> str:
@@ -32,13 +29,13 @@ def status(node: TheNode) -> Json:
 
 
 @router.post("/alerts/dismiss")
-def dismiss(node: TheNode, holder: Holder, through: Before = None) -> Json:
+def dismiss(node: TheNode, holder: Holder, through: queries.RowNumber | None = None) -> Json:
     with node.ledger.write() as session:
         return {"dismissed": alerts.dismiss(session, holder, through)}
 
 
 @router.get("/audit")
-def audit(node: TheNode, before: Before = None) -> list[Json]:
+def audit(node: TheNode, before: queries.RowNumber | None = None) -> list[Json]:
     with node.ledger.read() as session:
         return list(map(studies.event_data, queries.audit_trail(session, before)[: queries.PAGE_SIZE]))
 

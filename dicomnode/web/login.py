@@ -112,7 +112,6 @@ def log_in(
         logins.by_cookie = {cookie: login for cookie, login in logins.by_cookie.copy().items() if not login.has_lapsed}
         notice = (f"{_DROPPED} Do it again.", False) if dropped else None
         logins.by_cookie[cookie := secrets.token_urlsafe(32)] = Login(user, stored.role, stored.salt, notice=notice)
-    threading.Thread(target=node.pictures.warm_up, daemon=True).start()
     home = "/" if stored.role == "admin" else "/studies"
     response = RedirectResponse(next if next != "/" and _OWN_PAGE.fullmatch(next) else home, 303)
     response.set_cookie(_COOKIE, cookie, httponly=True, samesite="strict", secure=request.url.scheme == "https")

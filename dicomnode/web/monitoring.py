@@ -1,8 +1,6 @@
 """Status, the audit trail, health and metrics."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
 
@@ -14,7 +12,6 @@ from dicomnode.web.rendering import TheNode, page, redirect
 
 router = APIRouter()
 _WEEKS_SHOWN = 104
-Before = Annotated[int | None, Query(ge=0, lt=2**63)]
 
 
 @router.get("/")
@@ -23,7 +20,7 @@ def status_page(request: Request, node: TheNode, _: User) -> Response:
 
 
 @router.post("/alerts/dismiss")
-def dismiss(request: Request, node: TheNode, user: Admin, through: Before = None) -> Response:
+def dismiss(request: Request, node: TheNode, user: Admin, through: queries.RowNumber | None = None) -> Response:
     with node.ledger.write() as session:
         count = len(alerts.dismiss(session, user, through))
     return redirect(request, "/", f"Alerts dismissed: {count}." if count else "The alerts had been dismissed already.")
@@ -39,7 +36,7 @@ def drift_page(request: Request, node: TheNode, _: User, device: str = "") -> Re
 
 
 @router.get("/audit")
-def audit_page(request: Request, node: TheNode, _: Admin, before: Before = None) -> Response:
+def audit_page(request: Request, node: TheNode, _: Admin, before: queries.RowNumber | None = None) -> Response:
     with node.ledger.read() as session:
         return page(request, "audit", events=queries.audit_trail(session, before), page_size=queries.PAGE_SIZE)
 

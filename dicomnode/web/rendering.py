@@ -31,6 +31,7 @@ def _node(request: Request) -> Node:
 
 
 TheNode = Annotated[Node, Depends(_node)]
+Json = dict[str, Any]
 RowId = Annotated[int, PathParameter(ge=0, lt=2**63)]
 
 

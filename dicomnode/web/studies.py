@@ -3,7 +3,7 @@
 import json
 import tempfile
 import zipfile
-from typing import Any, Literal
+from typing import Literal
 
 from fastapi import HTTPException, Response
 from sqlalchemy.orm import Session
@@ -21,7 +21,7 @@ from dicomnode.results.summary import summary
 from dicomnode.service import actions, outbox
 from dicomnode.service.exams import choice_of, exam_of
 from dicomnode.service.node import Node
-from dicomnode.web.rendering import attachment
+from dicomnode.web.rendering import Json, attachment
 
 Action = Literal["retry", "resend", "analyse-again", "delete"]
 _KIND_NAMES = {"processing": " For Processing", "synthetic": " synthetic 2D", "tomosynthesis": " tomosynthesis"}
@@ -37,12 +37,12 @@ def find(session: Session, study_id: int) -> Study:
     return study
 
 
-def listing(node: Node, wanted: queries.Search) -> list[dict[str, Any]]:
+def listing(node: Node, wanted: queries.Search) -> list[Json]:
     with node.ledger.read() as session:
         return [_overview(node, study) for study in queries.search(session, wanted)]
 
 
-def details(node: Node, study_id: int, actor: str | None) -> tuple[dict[str, Any], DicomExam]:
+def details(node: Node, study_id: int, actor: str | None) -> tuple[Json, DicomExam]:
     """With no actor, the viewing is in the audit trail already."""
     with node.ledger.write() if actor else node.ledger.read() as session:
         study = find(session, study_id)
@@ -50,7 +50,8 @@ def details(node: Node, study_id: int, actor: str | None) -> tuple[dict[str, Any
             record(session, study, actor, "viewed")
         exam = exam_of(study, node.ledger.files)
         left_out = {view.image_id: reason for view, reason in choice_of(study).stood_in_for.items()}
-        shown = _overview(node, study) | {
+        findings = summary(exam) if exam.views else None
+        shown = _overview(node, study, findings) | {
             "actions": sorted(actions.available(study, node.config)),
             "images": [
                 {
@@ -74,12 +75,12 @@ def details(node: Node, study_id: int, actor: str | None) -> tuple[dict[str, Any
                 for result in study.results
             ],
             "timeline": list(map(event_data, queries.timeline(session, study))),
-            "findings": summary(exam) if exam.views else None,
+            "findings": findings,
         }
     return shown, exam
 
 
-def event_data(event: Event) -> dict[str, Any]:
+def event_data(event: Event) -> Json:
     return {name: getattr(event, name) for name in ("id", "at", "study_id", "study_uid", "actor", "action", "detail")}
 
 
@@ -110,7 +111,7 @@ def download(node: Node, study_id: int, actor: str) -> Response:
     """The current results and the findings, zipped."""
     with node.ledger.write() as session:
         study = find(session, study_id)
-        if study.state != "closed" or any(result.state == "pending" for result in study.results):
+        if not study.is_built:
             raise HTTPException(409, "The study is still being received or analysed, so its results are not whole yet.")
         record(session, study, actor, "downloaded", "the results")
         results = [result for result in study.results if result.state == "written"]
@@ -130,10 +131,12 @@ def download(node: Node, study_id: int, actor: str) -> Response:
     return response
 
 
-def _overview(node: Node, study: Study) -> dict[str, Any]:
+def _overview(node: Node, study: Study, findings: Json | None = None) -> Json:
     """The record is quicker to read than the exam, and is up to date while the study is closed."""
     if study.state == "closed" and study.exam_record:
         row = vars(study.exam_record)
+    elif findings:
+        row = exam_row(findings)
     else:
         exam = exam_of(study, node.ledger.files)
         row = exam_row(summary(exam)) if exam.views else _OF_NO_EXAM
@@ -154,7 +157,7 @@ def _overview(node: Node, study: Study) -> dict[str, Any]:
     }
 
 
-def _delivery(session: Session, delivery: Delivery) -> dict[str, Any]:
+def _delivery(session: Session, delivery: Delivery) -> Json:
     error, next_try_at = holdup_of(session, delivery)
     return {
         "peer": delivery.peer,

@@ -14,7 +14,7 @@ from dicomnode.ledger import queries
 from dicomnode.ledger.database import new_file_name, record
 from dicomnode.ledger.schema import Image
 from dicomnode.results.training_picture import write_training_picture
-from dicomnode.service.exams import bare_view_of, exam_of
+from dicomnode.service.exams import exam_of, view_of
 from dicomnode.service.feedback import Reading
 from dicomnode.service.intake import sync_folder
 from dicomnode.service.node import Node
@@ -59,7 +59,7 @@ def tile(
     with node.ledger.read() as session:
         if not (image := session.get(Image, image_id)) or not image.file:
             raise HTTPException(404, "This image is no longer on the node.")
-        view = bare_view_of(image, node.ledger.files)
+        view = view_of(image, node.ledger.files)
     pixels = _in_the_worker(node, picture_worker.tile, view.path, view.geometry.stored_spacing, level, column, row)
     return Response(pixels, headers={"Content-Encoding": "deflate"}, media_type="application/octet-stream")
 

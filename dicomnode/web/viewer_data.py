@@ -1,7 +1,5 @@
 """An exam as the viewer's script takes it. Points are in mm on the upright image."""
 
-from typing import Any
-
 import numpy as np
 
 from dicomnode.analyses import catalogue
@@ -10,9 +8,8 @@ from dicomnode.ledger.schema import Verdict
 from dicomnode.reading.dicom_view import DicomMark, DicomView
 from dicomnode.results.pictures import hanging_rows
 from dicomnode.service.feedback import Reading
+from dicomnode.web.rendering import Json
 from dicomnode.workers.picture_worker import TILE
-
-Json = dict[str, Any]
 
 
 def viewer_data(reading: Reading) -> Json:
@@ -68,7 +65,7 @@ def _mark(reading: Reading, mark: DicomMark, verdict: Verdict | None) -> Json:
         "analysis": mark.analysis.name,
         "caption": mark.caption,
         "facts": f"{mark.view.name}: {mark.percent}, {mark.size}{suspicion}",
-        "weakness": 0 if mark.is_shown_at(exam.operating_point) else 1 + exam.weaker_points.index(mark.strictest_point),
+        "weakness": exam.weakness_of(mark),
         "centre": mark.finding.centre,
         "outline": mark.finding.outline,
         "judgement": verdict and verdict.judgement,

@@ -14,7 +14,7 @@ from dicomnode.config import AnalysisSettings
 from dicomnode.errors import Interrupted, NotAnalysable, Unavailable, UserError
 from dicomnode.findings import Outcomes
 from dicomnode.workers import cluster_worker
-from dicomnode.workers.process import KILLED_THE_CLUSTER, TaskFailed
+from dicomnode.workers.failures import KILLED_THE_CLUSTER, TaskFailed
 
 _SECONDS_TO_CONNECT = 5
 _SECONDS_BETWEEN_LOOKS = 1
@@ -25,7 +25,8 @@ class Cluster:
 
     def __init__(self, settings: AnalysisSettings) -> None:
         self.address = settings.cluster
-        self.resource = cluster_worker.resource_name(ModelSet.read(settings.models).version)
+        self.models = ModelSet.read(settings.models)
+        self.resource = cluster_worker.resource_name(self.models.version)
         security = _security(settings)
         logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)  # its troubles are reported as Unavailable
         dask.config.set({"distributed.comm.timeouts.connect": _SECONDS_TO_CONNECT})

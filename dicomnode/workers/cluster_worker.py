@@ -12,7 +12,7 @@ from dicomnode import __version__
 from dicomnode.analyses.model_set import Prepared
 from dicomnode.errors import NotAnalysable, Unavailable
 from dicomnode.findings import Outcomes
-from dicomnode.workers.process import TaskFailed
+from dicomnode.workers.failures import TaskFailed
 
 if TYPE_CHECKING:
     from dicomnode.analyses.detector import Detector

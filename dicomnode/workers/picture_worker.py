@@ -1,10 +1,9 @@
-"""The process that decodes pixels for the console. It loads no network, and never waits behind an analysis."""
+"""The process that decodes pixels for the console. It runs no network, and never waits behind an analysis."""
 
 import io
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,7 +17,9 @@ from dicomnode.findings import Spacing
 from dicomnode.reading.dicom_view import DicomExam
 from dicomnode.reading.mammogram import read_mammogram
 from dicomnode.results.pictures import hung_views
-from dicomnode.workers.process import Process, TaskFailed
+from dicomnode.workers.failures import TaskFailed
+from dicomnode.workers.process import Process
+from dicomnode.workers.template import Template
 
 T = TypeVar("T")
 TILE = 512
@@ -31,22 +32,18 @@ _OVERVIEW_SIDE = 1400
 class PictureWorker:
     """It runs only while somebody uses the console."""
 
-    def __init__(self) -> None:
-        self._process, self._turn, self._used_at = Process(), threading.Lock(), 0.0
+    def __init__(self, template: Template) -> None:
+        self._template, self._process, self._turn, self._used_at = template, Process(), threading.Lock(), 0.0
 
     def run(self, task: Callable[..., T], *arguments: Any) -> T:
         with self._turn:
             self._used_at = time.monotonic()
             try:
                 if not self._process.pid:
-                    self._process.start()
+                    self._template.copy_to(self._process)
                 return self._process.run(task, *arguments, seconds=_SECONDS_FOR_A_TASK)
             except TaskFailed as error:
                 raise NotAnalysable(error.reason) from error
-
-    def warm_up(self) -> None:
-        with suppress(NotAnalysable):
-            self.run(_import_this_module)
 
     def stop_if_idle(self) -> None:
         with self._turn:
@@ -78,7 +75,3 @@ def overview(exam: DicomExam) -> bytes:
 def _decoded(path: Path, spacing: Spacing) -> np.ndarray:
     pixels = read_mammogram(path, stated_spacing=spacing).pixels
     return cv2.multiply(pixels, 0xFFFF / (float(pixels.max()) or 1), dtype=cv2.CV_16U)
-
-
-def _import_this_module() -> None:
-    pass

@@ -1,102 +1,94 @@
-"""One child process. Each has an executor of its own, so that a death or a kill costs no other its task."""
+"""One child process, as its parent sees it. A death or a kill costs no other process its task."""
 
 import contextlib
-import gc
-import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import send_handle
 from typing import Any, TypeVar
 
-from dicomnode.errors import NotAnalysable, Unavailable, UserError, in_plain_words
-from dicomnode.logs import silence_libraries, where
-from dicomnode.tuning import tune_environment
+from dicomnode.tuning import TUNED_ENVIRONMENT
+from dicomnode.workers import child
+from dicomnode.workers.failures import TaskFailed
 
 T = TypeVar("T")
 SECONDS_TO_START = 300
-KILLED_THE_CLUSTER = "it crashed the cluster's workers again and again"
-
-
-class TaskFailed(Exception):
-    """The process crashed, hung or met a bug. The message holds no patient details."""
-
-    def __init__(self, reason: str, place: str = "") -> None:
-        super().__init__(reason, place)
-        self.reason, self.place = reason, place  # reports give the reason alone
-
-    def __str__(self) -> str:
-        return f"{self.reason} ({self.place})" if self.place else self.reason
-
-    @classmethod
-    def by(cls, error: Exception) -> "TaskFailed":
-        return cls(in_plain_words(error), where(error))
+_SECONDS_TO_DIE = 10
 
 
 class Process:
     def __init__(self) -> None:
         self.pid: int | None = None
-        self._executor: ProcessPoolExecutor | None = None
+        self._connection: Connection | None = None
+        self._launched: subprocess.Popen[bytes] | None = None
+        self._turn = threading.Lock()
+
+    @property
+    def is_idle(self) -> bool:
+        """Between tasks, only a death makes the connection readable."""
+        return bool(self._connection and not self._connection.poll())
+
+    def launch(self, *modules: str) -> None:
+        """Returns at once, while a new interpreter imports the modules."""
+        self.stop()
+        ours, theirs = Pipe()
+        with theirs:
+            self._launched = subprocess.Popen(
+                [sys.executable, "-Pc", f"from {child.__name__} import main; main()", str(theirs.fileno()), *modules],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=TUNED_ENVIRONMENT | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            )
+        self._connection, self.pid = ours, self._launched.pid
 
     def start(self) -> None:
+        self.launch()
+        self.run(child.follow_parent)
+
+    def start_as_copy_of(self, original: "Process") -> None:
+        """The original was launched, and has no thread but its first."""
         self.stop()
-        tune_environment()
-        self._executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        self.pid = self.run(_attach_to_parent)
+        ours, theirs = Pipe()
+        with theirs:
+            pid = original._ask((child.fork, ()), SECONDS_TO_START, theirs)
+        self._connection, self.pid = ours, pid
+        self.run(child.follow_parent)
 
     def run(self, task: Callable[..., T], *arguments: Any, seconds: float = SECONDS_TO_START) -> T:
         """After TaskFailed the process is gone, since its state (a CUDA context, say) may be damaged."""
-        try:
-            if not self._executor:
-                raise TaskFailed("the worker was stopped")
-            try:
-                result: T = self._executor.submit(guarded, task, *arguments).result(seconds)
-            except TimeoutError:
-                raise TaskFailed(f"it took longer than {seconds:g} s") from None
-            except RuntimeError:
-                self.pid = None
-                raise TaskFailed("the worker process died") from None
-        except TaskFailed:
-            self.stop()
-            raise
-        return result
+        return self._ask((task, arguments), seconds)
 
     def stop(self) -> None:
-        executor, pid = self._executor, self.pid
-        self.pid = self._executor = None
-        if pid:
+        """Another thread may be waiting for an answer, so the connection closes only when nothing refers to it."""
+        connection, pid, launched = self._connection, self.pid, self._launched
+        self._connection = self.pid = self._launched = None
+        if launched:
+            launched.kill()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                launched.wait(_SECONDS_TO_DIE)
+        elif connection and pid and not connection.poll():  # a dead copy's number may be another process's by now
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-        if executor:
-            executor.shutdown(wait=bool(pid))
 
-
-def guarded(task: Callable[..., T], *arguments: Any) -> T:
-    try:
-        return task(*arguments)
-    except (NotAnalysable, TaskFailed, Unavailable, UserError):
-        raise
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno and not isinstance(error, FileNotFoundError):
-            raise
-        raise TaskFailed.by(error) from None
-    finally:
-        if not gc.isenabled() and task is not _attach_to_parent:
-            gc.freeze()
-            gc.enable()
-
-
-def _attach_to_parent() -> int:
-    """The parent decides when this process ends, and takes it along when it is killed."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-
-    def follow_parent() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os._exit(1)
-
-    threading.Thread(target=follow_parent, daemon=True).start()
-    silence_libraries()
-    gc.disable()  # until the first task has ended: its imports make no garbage, and would be searched again and again
-    return os.getpid()
+    def _ask(self, message: object, seconds: float, enclosed: Connection | None = None) -> Any:
+        if not (connection := self._connection):
+            raise TaskFailed("the worker was stopped")
+        try:
+            with self._turn:
+                connection.send(message)
+                if enclosed:
+                    send_handle(connection, enclosed.fileno(), self.pid)
+                has_answered = connection.poll(seconds)
+                answer = connection.recv() if has_answered else TaskFailed(f"it took longer than {seconds:g} s")
+        except (EOFError, OSError):
+            answer = TaskFailed("the worker process died")
+        if isinstance(answer, TaskFailed):
+            self.stop()
+        if isinstance(answer, Exception):
+            raise answer
+        return answer

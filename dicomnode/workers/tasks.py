@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import cv2
 from pydicom import uid
 
+from dicomnode.analyses.detector import Detector
 from dicomnode.analyses.model_set import ModelSet, Prepared
 from dicomnode.config import AnalysisSettings
 from dicomnode.errors import UserError
@@ -16,10 +18,15 @@ from dicomnode.findings import Outcomes, Spacing
 from dicomnode.kinds import Kind
 from dicomnode.reading.dicom_view import DicomExam
 from dicomnode.reading.mammogram import read_mammogram
+from dicomnode.reading.stored_exam import StoredExam
+from dicomnode.tuning import release_free_memory
 
 
 class Finder(Protocol):
     """The networks, wherever they run."""
+
+    @property
+    def models(self) -> ModelSet: ...
 
     def find(self, prepared: Prepared) -> Outcomes: ...
 
@@ -40,21 +47,13 @@ class Analysed:
 
 
 _finder: Finder
-_models: ModelSet
 
 
-class OnCpu:
-    def __init__(self, models: Path | None, threads: int) -> None:
-        from dicomnode.analyses.detector import Detector
-
-        self._detector = Detector(models, "cpu", threads)
-        self._detector.warm_up()
-
-    def find(self, prepared: Prepared) -> Outcomes:
-        return self._detector.find(prepared)
-
-    def describe(self) -> str:
-        return self._detector.description
+@cache
+def on_cpu(models: Path | None, threads: int) -> Finder:
+    """A worker finds here what its template has loaded."""
+    (detector := Detector(models, "cpu", threads)).warm_up()
+    return detector
 
 
 def on_cluster(settings: AnalysisSettings) -> Finder:
@@ -65,34 +64,47 @@ def on_cluster(settings: AnalysisSettings) -> Finder:
     return Cluster(settings)
 
 
-def set_up(make_finder: Callable[[], Finder], models: Path | None, threads: int) -> WorkerInfo:
+def load_shared(models: Path | None, with_networks: bool) -> None:
+    """In the template, so with no thread but this one."""
     from dicomnode.results.warm_up import warm_up_builders
 
-    global _finder, _models
-    cv2.setNumThreads(threads)
-    _finder, _models = make_finder(), ModelSet.read(models)
-    info = check()
     warm_up_builders()
-    return info
+    if with_networks:
+        on_cpu(models, 1)
+    release_free_memory()
+
+
+def set_up(finder: Finder | Callable[[], Finder], threads: int) -> WorkerInfo:
+    global _finder
+    cv2.setNumThreads(threads)
+    _finder = finder() if callable(finder) else finder
+    return check()
 
 
 def check() -> WorkerInfo:
-    return WorkerInfo(_finder.describe(), _models.version)
+    return WorkerInfo(_finder.describe(), _finder.models.version)
 
 
 def analyse(path: Path, stated_spacing: Spacing | None = None) -> Analysed:
-    return analyse_with(_models, _finder.find, path, stated_spacing)
+    return analyse_with(_finder, path, stated_spacing)
 
 
-def analyse_with(
-    models: ModelSet, find: Callable[[Prepared], Outcomes], path: Path, stated_spacing: Spacing | None = None
-) -> Analysed:
-    mammogram = read_mammogram(path, models.coarsest_input_mm, stated_spacing)
-    return Analysed(find(models.prepare(mammogram.pixels, mammogram.spacing, mammogram.is_mlo)), mammogram.pixel_digest)
+def analyse_with(finder: Finder, path: Path, stated_spacing: Spacing | None = None) -> Analysed:
+    mammogram = read_mammogram(path, finder.models.coarsest_input_mm, stated_spacing)
+    prepared, digest = (
+        finder.models.prepare(mammogram.pixels, mammogram.spacing, mammogram.is_mlo),
+        mammogram.pixel_digest,
+    )
+    del mammogram  # the networks need its memory
+    return Analysed(finder.find(prepared), digest)
+
+
+def write_stored_result(stored: StoredExam, *arguments: Any) -> None:
+    write_result(stored.assembled(), *arguments)
 
 
 def write_result(
-    kind: Kind, exam: DicomExam, sop_uid: str, part: int, path: Path, predecessors: Sequence[str] = ()
+    exam: DicomExam, kind: Kind, sop_uid: str, part: int, path: Path, predecessors: Sequence[str] = ()
 ) -> None:
     from dicomnode.results.build import build
 

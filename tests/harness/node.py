@@ -80,10 +80,11 @@ class Node:
         self.process.wait()
 
     def workers(self):
+        """They are the template's children, or the node's own in earlier releases."""
         found = []
         for child in self.process.children():
             with suppress(psutil.Error):
-                found += [child] * ("spawn_main" in " ".join(child.cmdline()))
+                found += [child] if "spawn_main" in " ".join(child.cmdline()) else child.children()
         return found
 
     def log(self):

@@ -79,8 +79,9 @@ class _Worker:
     info = None
 
     def run(self, task, *arguments):
-        if task is tasks.write_result:
-            kind, exam, sop_uid, _, path, predecessors = arguments
+        if task is tasks.write_stored_result:
+            stored, kind, sop_uid, _, path, predecessors = arguments
+            exam = stored.assembled()
             return path.write_bytes(bytes(128) + b"DICM" + pickle.dumps(Received(kind, exam, sop_uid, predecessors)))
         if not arguments[0].exists() or (value := int(pydicom.dcmread(arguments[0]).pixel_array[0, 0])) == UNREADABLE:
             raise NotAnalysable("it is unreadable")

@@ -29,7 +29,7 @@ def test_both_engines_give_the_maps_of_the_plain_network(task):
 
 def test_a_cpu_worker_imports_no_pytorch_and_keeps_no_telemetry(tmp_path):
     """With telemetry on, a device identifier and a queue of events appear in the user's cache."""
-    run = "import sys; from dicomnode.workers import tasks; tasks.set_up(lambda: tasks.OnCpu(None, 1), None, 1); "
+    run = "import sys; from dicomnode.workers import tasks; tasks.load_shared(None, True); "
     run += "assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", run], env={"HOME": tmp_path, "PATH": os.defpath}, check=True)
     assert not list(tmp_path.iterdir())

@@ -20,7 +20,7 @@ FAULTS = """
 import os, sys, time
 here, true_time = os.path.dirname(__file__), time.time
 time.time = lambda: true_time() - 3600 * os.path.exists(here + "/clock-is-back")
-if "--multiprocessing-fork" in sys.argv:
+if "dicomnode.workers.child" in " ".join(sys.orig_argv):
     from dicomnode.results import build
 
     def faulty(kind, exam, *arguments, sound=build.build):

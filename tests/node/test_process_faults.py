@@ -5,7 +5,6 @@ import sqlite3
 import stat
 from contextlib import closing
 
-import psutil
 import pytest
 import requests
 from pydicom import uid
@@ -15,17 +14,7 @@ from dicomnode.shipped import SHIPPED_MODELS
 from tests.harness import images, judges, scu
 from tests.harness.images import L_CC
 from tests.harness.node import Node, peer
-from tests.harness.programs import dicomnode, wait_for
-
-
-def have_ended(processes):
-    def has_ended(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    return all(map(has_ended, processes))
+from tests.harness.programs import dicomnode, have_ended, wait_for
 
 
 def is_ready(node):
@@ -120,7 +109,7 @@ def test_a_nearly_full_disk_refuses_keeps_delivering_and_recovers(tmp_path, pacs
 # Loaded by each of the node's processes. Pixels of a given shape crash, hang or exhaust the worker that gets them.
 FAULTS = """
 import ctypes, os, sys, time
-if "--multiprocessing-fork" in sys.argv:
+if "dicomnode.workers.child" in " ".join(sys.orig_argv):
     from dicomnode.analyses.model_set import ModelSet
 
     def faulty(detect):
@@ -158,7 +147,8 @@ def test_while_no_worker_starts_images_wait_and_spend_no_attempts(tmp_path, pacs
     with Node(tmp_path, [peer(pacs.port)], analysis={"models": "models", "attempts": 1}) as node:
         node.send(images.study() + images.study() + study[:2])
         models.rename(tmp_path / "away")
-        node.workers()[0].kill()
+        for process in node.process.children(recursive=True):
+            process.kill()
         wait_for(lambda: "did not start" in node.log())
         assert not is_ready(node)
         assert node.send(study[2:]) == [0, 0]

@@ -10,7 +10,7 @@ from dicomnode.api import Analyzer
 from dicomnode.demo import phantom
 from dicomnode.ledger.schema import Image
 from dicomnode.shipped import SHIPPED_MODELS
-from dicomnode.workers.process import KILLED_THE_CLUSTER
+from dicomnode.workers.failures import KILLED_THE_CLUSTER
 from tests.harness import images
 from tests.harness.certificates import certificate
 from tests.harness.dask import Dask

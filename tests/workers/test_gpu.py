@@ -10,10 +10,11 @@ from dicomnode.config import AnalysisSettings
 from dicomnode.errors import Unavailable
 from dicomnode.inference.devices import GpuList
 from dicomnode.workers import pool, tasks
+from dicomnode.workers.failures import TaskFailed
 from dicomnode.workers.gpu import Gpus
-from dicomnode.workers.process import TaskFailed
+from dicomnode.workers.template import Template
 from tests.harness import images
-from tests.harness.programs import wait_for
+from tests.harness.programs import have_ended, wait_for
 from tests.harness.views import marked
 
 
@@ -22,7 +23,7 @@ def workers():
     with pytest.MonkeyPatch.context() as patch:
         if not torch.cuda.is_available():
             patch.setattr(Gpus, "listed", lambda _: GpuList(["cpu"]))
-        started = pool.Pool(AnalysisSettings(workers=2, device="cuda:0"))
+        started = pool.Pool(AnalysisSettings(workers=2, device="cuda:0"), Template())
         try:
             for worker in started.workers:
                 worker.start()
@@ -44,7 +45,7 @@ def gpu_process(workers):
 def test_all_workers_feed_one_process_and_get_the_usual_marks(workers, files, detector):
     with ThreadPoolExecutor(2) as threads:
         found = list(threads.map(lambda worker, path: worker.run(tasks.analyse, path), workers.workers * 2, files))
-    expected = [tasks.analyse_with(detector.models, detector.find, path) for path in files]
+    expected = [tasks.analyse_with(detector, path) for path in files]
     ours, theirs = (
         [x for each in analyses for mark in marked(each.outcomes, "specific") for x in mark.centre]
         for analyses in (found, expected)
@@ -56,7 +57,7 @@ def test_all_workers_feed_one_process_and_get_the_usual_marks(workers, files, de
 def test_a_dead_gpu_process_is_no_fault_of_the_image_and_is_replaced_once(workers, files):
     first, second = workers.workers
     (dead := gpu_process(workers)).kill()
-    wait_for(lambda: not dead.is_running())
+    wait_for(lambda: have_ended([dead]))
     with pytest.raises(Unavailable):
         first.run(tasks.analyse, files[0])
     first.start()

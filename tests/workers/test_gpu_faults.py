@@ -7,14 +7,14 @@ import requests
 
 from dicomnode.errors import Unavailable
 from dicomnode.ledger.schema import Image
-from dicomnode.workers import gpu
+from dicomnode.workers import gpu_service
 from tests.harness import images
 from tests.harness.node import Node, peer
 from tests.harness.programs import dicomnode, wait_for
 
 OLD_DRIVER = """
 import sys
-if sys.argv[0] == "-m" or "--multiprocessing-fork" in sys.argv:
+if sys.argv[0] == "-m" or "dicomnode.workers.child" in " ".join(sys.orig_argv):
     from dicomnode.inference import devices
 
     def start_cuda(start=devices._start_cuda):
@@ -30,12 +30,12 @@ if sys.argv[0] == "-m" or "--multiprocessing-fork" in sys.argv:
 """
 NO_MEMORY = """
 import os, sys
-if "--multiprocessing-fork" in sys.argv:
+if "dicomnode.workers.child" in " ".join(sys.orig_argv):
     from dicomnode.analyses.detector import Detector
     from dicomnode.errors import DeviceFull
 
     def find(self, prepared, find=Detector.find):
-        if os.path.exists(os.environ["PYTHONPATH"] + "/full"):
+        if os.path.exists(os.path.dirname(__file__) + "/full"):
             raise DeviceFull("cuda:0 is out of memory")
         return find(self, prepared)
 
@@ -65,7 +65,7 @@ def test_a_gpu_that_cannot_run_the_networks_keeps_cudas_message(monkeypatch):
 
     monkeypatch.setattr("dicomnode.analyses.detector.Detector.__init__", without_kernels)
     with pytest.raises(Unavailable, match="cuda:0 cannot run the networks: CUDA error: no kernel image"):
-        gpu._load_and_listen(None, "cuda:0", "")
+        gpu_service.start(None, "cuda:0", "", b"")
 
 
 def test_a_full_gpu_makes_the_node_not_ready_and_costs_no_attempt(tmp_path, pacs):

@@ -4,9 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from dicomnode.config import AnalysisSettings
 from dicomnode.service.dispatcher import Dispatcher
-from dicomnode.workers.process import TaskFailed, guarded
+from dicomnode.workers.child import guarded
 
 
 def run_out_of_memory():
@@ -25,14 +24,11 @@ def test_the_report_gets_plain_words_and_the_log_gets_the_place(caplog, task, wo
     def run(*_):
         if not is_in_a_worker:
             task[0](*task[1:])
-        with pytest.raises(TaskFailed) as raised:
-            guarded(*task)
-        raise pickle.loads(pickle.dumps(raised.value))
+        raise pickle.loads(pickle.dumps(guarded(*task)))
 
     reasons = []
     job = SimpleNamespace(run=run, fail=lambda ledger, config, reason: reasons.append(reason))
-    config = SimpleNamespace(analysis=AnalysisSettings(workers=1))
-    Dispatcher(None, lambda: config, None, None)._run(job, SimpleNamespace(start=lambda: None))
+    Dispatcher(None, None, SimpleNamespace(workers=[]), None, None)._run(job, SimpleNamespace(start=lambda: None))
     [reason] = reasons
     assert (words in reason, "Error" in reason, ".py" in reason) == (True, False, False)
     assert (place in caplog.text, "Doe" in caplog.text) == (True, False)

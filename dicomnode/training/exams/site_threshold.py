@@ -14,6 +14,7 @@ from dicomnode.errors import UserError
 from dicomnode.findings import OperatingPoint
 from dicomnode.ledger.database import Ledger
 from dicomnode.ledger.schema import ExamRecord
+from dicomnode.times import DAY
 from dicomnode.training.metrics.estimates import Cell, proportion
 from dicomnode.training.metrics.operating_points import FEWEST_IMAGES
 
@@ -65,7 +66,7 @@ def site_thresholds(
 def _recent_exams(ledger: Ledger, model_version: str, days: float) -> list[_Exam]:
     """Other models give other certainties, and an exam with a view that failed had fewer chances of a mark."""
     recent = select(ExamRecord.device, ExamRecord.views, ExamRecord.marks, ExamRecord.highest_certainty).where(
-        ExamRecord.received_at >= time.time() - days * 86_400,
+        ExamRecord.received_at >= time.time() - days * DAY,
         ExamRecord.origin == "routine",
         ExamRecord.model_version == model_version,
         ExamRecord.views_analysed == ExamRecord.views,

@@ -156,6 +156,5 @@ def _optimiser(recipe: Recipe, network: Network) -> torch.optim.Optimizer:
 def _update_average(
     averages: Sequence[torch.Tensor], currents: Sequence[torch.Tensor], steps: torch.Tensor | int
 ) -> None:
-    for average, current in zip(averages, currents, strict=True):
-        if average.is_floating_point():
-            average.lerp_(current, 1 / (1 + _AVERAGE_SPAN * int(steps)))
+    if averages[0].is_floating_point():  # they come grouped by type
+        torch._foreach_lerp_(list(averages), list(currents), 1 / (1 + _AVERAGE_SPAN * int(steps)))
