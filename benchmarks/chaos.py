@@ -92,9 +92,9 @@ def drain(node):
 
 
 def usage(node):
-    processes = [node.process, *node.process.children()]
+    processes = [node.process, *node.process.children(recursive=True)]
     return (
-        sum(process.memory_info().rss for process in processes) >> 20,
+        sum(process.memory_full_info().pss for process in processes) >> 20,
         sum(process.num_threads() for process in processes),
         sum(process.num_fds() for process in processes),
     )

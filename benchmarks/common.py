@@ -28,7 +28,7 @@ def peak_megabytes(process):
     samples, peaks, done = [], [], threading.Event()
 
     def sample():
-        while not done.wait(3):
+        while not done.wait(1):
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 samples.append(sum(each.memory_full_info().pss for each in family) >> 20)

@@ -24,8 +24,10 @@ def serve(config: ConfigPath = DEFAULT_CONFIG) -> None:
 
     from dicomnode.logs import start_logging
     from dicomnode.service.node import Node
+    from dicomnode.tuning import share_one_heap
     from dicomnode.web.server import serving
 
+    share_one_heap()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     node = Node(config, template)
     settings, log = node.config.node, logging.getLogger("dicomnode")

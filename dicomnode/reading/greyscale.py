@@ -12,6 +12,7 @@ _AIR_LEVEL = 0.01  # padding this dark needs no masking
 _HIDDEN_LEVEL = 0.02  # this near to black or white, a window leaves no contrast
 _MOST_HIDDEN = 0.15  # of the tissue
 _SAMPLED_ROWS = 128
+_ROWS_AT_ONCE = 16
 _WINDOW = ("VOILUTSequence", "WindowCenter", "WindowWidth", "VOILUTFunction")
 
 
@@ -52,6 +53,15 @@ def brightness_table(header: Dataset, stored: np.ndarray) -> np.ndarray:
     shown = windowed[sample[_is_tissue(whole[sample])]]
     hidden = np.count_nonzero((shown < _HIDDEN_LEVEL) | (shown > 1 - _HIDDEN_LEVEL))
     return whole if hidden > _MOST_HIDDEN * shown.size else windowed
+
+
+def looked_up(stored: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """A few rows at a time, since NumPy first widens every index to 64 bits."""
+    brightness = np.empty(stored.shape, table.dtype)
+    for top in range(0, len(stored), _ROWS_AT_ONCE):
+        rows = slice(top, top + _ROWS_AT_ONCE)
+        table.take(stored[rows], out=brightness[rows], mode="wrap")
+    return brightness
 
 
 def _is_tissue(brightness: np.ndarray) -> np.ndarray:

@@ -47,5 +47,5 @@ def read_mammogram(path: Path, coarsest_mm: float = 0.0, stated_spacing: Spacing
     reduced, spacing = halve_towards(
         greyscale.replace_padding(stored, dataset, table), geometry.stored_spacing, coarsest_mm
     )
-    pixels = table.take(geometry.upright(reduced), mode="wrap")
+    pixels = greyscale.looked_up(geometry.upright(reduced), table)
     return Mammogram(pixels, geometry.upright_spacing(spacing), views.view(dataset) == "MLO", geometry, digest)

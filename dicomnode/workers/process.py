@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
 from typing import Any, TypeVar
 
-from dicomnode.tuning import TUNED_ENVIRONMENT
+from dicomnode.tuning import WORKER_ENVIRONMENT
 from dicomnode.workers import child
 from dicomnode.workers.failures import TaskFailed
 
@@ -42,7 +42,7 @@ class Process:
                 [sys.executable, "-Pc", f"from {child.__name__} import main; main()", str(theirs.fileno()), *modules],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=TUNED_ENVIRONMENT | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=WORKER_ENVIRONMENT | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )
         self._connection, self.pid = ours, self._launched.pid
 

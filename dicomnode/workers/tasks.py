@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -65,12 +66,15 @@ def on_cluster(settings: AnalysisSettings) -> Finder:
 
 
 def load_shared(models: Path | None, with_networks: bool) -> None:
-    """In the template, so with no thread but this one."""
-    from dicomnode.results.warm_up import warm_up_builders
+    """In the template, so no thread may outlast it."""
+    with ThreadPoolExecutor(1) as meanwhile:
+        networks = meanwhile.submit(on_cpu, models, 1) if with_networks else None
 
-    warm_up_builders()
-    if with_networks:
-        on_cpu(models, 1)
+        from dicomnode.results.warm_up import warm_up_builders
+
+        warm_up_builders()
+    if networks:
+        networks.result()
     release_free_memory()
 
 

@@ -14,7 +14,7 @@ class Template:
         """Returns at once, so that the caller's own imports can run meanwhile."""
         with self._turn:
             if not self._process.is_idle:
-                self._process.launch("dicomnode.workers.tasks", "dicomnode.results.warm_up")
+                self._process.launch("dicomnode.workers.tasks")
 
     def copy_to(self, process: Process, load_first: Callable[[], object] | None = None) -> None:
         """What is loaded must start no thread, since a copy would lack it."""

@@ -24,7 +24,17 @@ def usual_noise(pixels: np.ndarray, inner: np.ndarray) -> float:
 
 
 def contrast(pixels: np.ndarray, inner: np.ndarray, usual: float) -> np.ndarray:
+    """It works in place, since a new array of this size costs more than the arithmetic."""
+    noise = grain(pixels)
     # Specks must not count as noise, or a crowded cluster would hide itself.
-    noise = cv2.blur(np.minimum(grain(pixels), 4 * usual), _NEIGHBOURHOOD) + _LEAST_NOISE * usual + 1e-12
-    ratio = (pixels - cv2.blur(pixels, _BACKGROUND)) / (3 * noise)
-    return ratio / np.sqrt(1 + np.abs(ratio) / 2) * inner
+    noise = cv2.blur(np.minimum(noise, 4 * usual, out=noise), _NEIGHBOURHOOD)
+    noise += _LEAST_NOISE * usual + 1e-12
+    noise *= 3
+    ratio = pixels - cv2.blur(pixels, _BACKGROUND)
+    ratio /= noise
+    damping = np.abs(ratio, out=noise)
+    damping /= 2
+    damping += 1
+    ratio /= np.sqrt(damping, out=damping)
+    ratio *= inner
+    return ratio
