@@ -80,6 +80,8 @@ class Batch(ExitStack):
         try:
             return self._on_a_worker(tasks.analyse, path, spacing).outcomes
         except TaskFailed as error:
+            if self._ended.is_set():  # by Ctrl-C, which is no fault of the image
+                raise
             log.error("the analysis of %r failed: %s", str(path), error)
             raise NotAnalysable(error.reason) from error
 

@@ -76,7 +76,7 @@ class Pool:
         self.workers = [Worker(settings, template, self.gpus, index, threads) for index in range(count)]
 
     def stop(self) -> None:
+        self._template.stop()
         for worker in self.workers:
             worker.stop()
         self.gpus.stop()
-        self._template.stop()

@@ -41,6 +41,7 @@ class Process:
             self._launched = subprocess.Popen(
                 [sys.executable, "-Pc", f"from {child.__name__} import main; main()", str(theirs.fileno()), *modules],
                 stdin=subprocess.DEVNULL,
+                process_group=0,  # Ctrl-C is for the parent alone
                 pass_fds=[theirs.fileno()],
                 env=WORKER_ENVIRONMENT | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )

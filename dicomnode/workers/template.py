@@ -9,11 +9,12 @@ from dicomnode.workers.process import Process
 class Template:
     def __init__(self) -> None:
         self._process, self._turn = Process(), threading.Lock()
+        self._has_stopped = False
 
     def launch(self) -> None:
         """Returns at once, so that the caller's own imports can run meanwhile."""
         with self._turn:
-            if not self._process.is_idle:
+            if not self._process.is_idle and not self._has_stopped:
                 self._process.launch("dicomnode.workers.tasks")
 
     def copy_to(self, process: Process, load_first: Callable[[], object] | None = None) -> None:
@@ -25,4 +26,6 @@ class Template:
             process.start_as_copy_of(self._process)
 
     def stop(self) -> None:
+        """For good, so that a thread which has yet to notice starts nothing."""
+        self._has_stopped = True
         self._process.stop()

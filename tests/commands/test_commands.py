@@ -1,8 +1,10 @@
 import csv
 import json
+import signal
 import subprocess
 import sys
 
+import psutil
 import pydicom
 import pytest
 from PIL import Image
@@ -13,13 +15,24 @@ from tests.harness import images, judges
 from tests.harness.images import L_CC
 from tests.harness.node import Node, peer
 from tests.harness.ports import free_port
-from tests.harness.programs import dicomnode
+from tests.harness.programs import DICOMNODE, dicomnode, have_ended, wait_for
 
 
 def test_help_imports_nothing_heavy():
     loaded = "import sys, dicomnode.cli.main; print({'torch', 'numpy', 'pydicom', 'sqlalchemy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", loaded], text=True).strip() == "set()"
     assert "not a medical device" in dicomnode("--help").stdout
+
+
+def test_ctrl_c_ends_analyze_and_its_workers_and_blames_no_image(tmp_path):
+    images.save([image for _ in range(8) for image in images.study()], tmp_path / "in")
+    command = [*DICOMNODE, "analyze", tmp_path / "in", "--out", tmp_path / "out"]
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: any(tmp_path.glob("out/*/*.png")))
+        children = process.children(recursive=True)
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate()[1].strip(), process.returncode) == ("", 130)
+    wait_for(lambda: have_ended(children))
 
 
 def test_analyze_writes_results_and_accounts_for_every_file(tmp_path):
