@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import onnx
 import torch
 
@@ -9,6 +10,9 @@ from dicomnode.inference.onnx_engine import graph_path
 from dicomnode.inference.settings import Architecture
 from dicomnode.inference.unet import new_network
 from dicomnode.training.fitting.recipes import RECIPES
+
+_CHANNEL_BLOCK = 8
+_SQUEEZED_AXES = {".squeeze.weight": 0, ".squeeze.bias": 0, ".excite.weight": 1}
 
 
 def write_graph(architecture: Architecture) -> None:
@@ -28,9 +32,24 @@ def write_graph(architecture: Architecture) -> None:
     )
     model = onnx.load_from_string(exported.getvalue())
     for weight in model.graph.initializer:
+        _fill_up_squeezed_channels(model.graph, weight)
         onnx.external_data_helper.set_external_data(weight, "given-at-load-time")
         weight.ClearField("raw_data")
     graph_path(architecture).write_bytes(model.SerializeToString())
+
+
+def _fill_up_squeezed_channels(graph: onnx.GraphProto, weight: onnx.TensorProto) -> None:
+    """With zeros, as the graph loads. ONNX Runtime pools several times faster over whole blocks of channels."""
+    axis = next((axis for ending, axis in _SQUEEZED_AXES.items() if weight.name.endswith(ending)), None)
+    if axis is None or not weight.dims[axis] % _CHANNEL_BLOCK:
+        return
+    filled, amounts = f"{weight.name}.filled", np.zeros((2, len(weight.dims)), np.int64)
+    amounts[1, axis] = -weight.dims[axis] % _CHANNEL_BLOCK
+    for node in graph.node:
+        node.input[:] = [filled if name == weight.name else name for name in node.input]
+    make_node, amounts_name = onnx.helper.make_node, f"{weight.name}.amounts"
+    graph.node.insert(0, make_node("Pad", [weight.name, amounts_name], [filled]))
+    graph.node.insert(0, make_node("Constant", [], [amounts_name], value=onnx.numpy_helper.from_array(amounts.ravel())))
 
 
 if __name__ == "__main__":
