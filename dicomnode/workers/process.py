@@ -77,19 +77,19 @@ class Process:
                 os.kill(pid, signal.SIGKILL)
 
     def _ask(self, message: object, seconds: float, enclosed: Connection | None = None) -> Any:
-        if not (connection := self._connection):
-            raise TaskFailed("the worker was stopped")
-        try:
-            with self._turn:
+        with self._turn:
+            if not (connection := self._connection):
+                raise TaskFailed("the worker was stopped")
+            try:
                 connection.send(message)
                 if enclosed:
                     send_handle(connection, enclosed.fileno(), self.pid)
                 has_answered = connection.poll(seconds)
                 answer = connection.recv() if has_answered else TaskFailed(f"it took longer than {seconds:g} s")
-        except (EOFError, OSError):
-            answer = TaskFailed("the worker process died")
-        if isinstance(answer, TaskFailed):
-            self.stop()
+            except (EOFError, OSError):
+                answer = TaskFailed("the worker process died")
+            if isinstance(answer, TaskFailed):
+                self.stop()
         if isinstance(answer, Exception):
             raise answer
         return answer
