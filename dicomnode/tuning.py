@@ -13,8 +13,8 @@ _ENVIRONMENT = {
 }
 # A worker runs for months, so it keeps only what a usual breast needs.
 WORKER_ENVIRONMENT = _ENVIRONMENT | {
-    "MALLOC_MMAP_THRESHOLD_": str(16 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
+    "MALLOC_MMAP_THRESHOLD_": str(12 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(32 * 2**20),
 }
 _M_ARENA_MAX = -8
 

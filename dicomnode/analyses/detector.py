@@ -1,6 +1,8 @@
 """The networks and the analyses around them: the one path that every command takes."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,8 @@ from dicomnode.imaging.close_ups import SIDE
 from dicomnode.inference.devices import choose_device
 from dicomnode.inference.engines import load_engine
 from dicomnode.inference.predictor import Predictor
+
+_LOADED_AT_ONCE = 2
 
 
 class Detector:
@@ -28,17 +32,23 @@ class Detector:
     ) -> None:
         self.device = choose_device(device)
         self.models, files = read_models(models, is_for_calibration)
-        self.predictors = {
-            name: Predictor(load_engine(each, self.device, threads, in_pytorch), each.settings)
-            for name, each in files.items()
-        }
+        load = partial(load_engine, device=self.device, threads=threads, in_pytorch=in_pytorch)
+        with ThreadPoolExecutor(_LOADED_AT_ONCE) as loaders:
+            # PyTorch's number of threads is sure to hold only in the thread that set it.
+            engines = (map if in_pytorch or self.device != "cpu" else loaders.map)(load, files.values())
+            self.predictors = {
+                name: Predictor(each, files[name].settings) for name, each in zip(files, engines, strict=True)
+            }
 
     def describe(self) -> str:
         return f"{self.device} ({next(iter(self.predictors.values())).engine.name})"
 
     def warm_up(self) -> None:
-        for predictor in self.predictors.values():
+        def run(predictor: Predictor) -> None:
             predictor.coarse_logits(np.zeros((1, *(predictor.settings.input_size or (SIDE, SIDE))), np.float32))
+
+        with ThreadPoolExecutor(_LOADED_AT_ONCE) as runners:
+            list(runners.map(run, self.predictors.values()))
 
     def detect(self, pixels: np.ndarray, spacing: Spacing, is_mlo: bool, only: str | None = None) -> Outcomes:
         return self.find(self.models.prepare(pixels, spacing, is_mlo, only))
