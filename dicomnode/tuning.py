@@ -15,6 +15,7 @@ _ENVIRONMENT = {
 WORKER_ENVIRONMENT = _ENVIRONMENT | {
     "MALLOC_MMAP_THRESHOLD_": str(12 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(32 * 2**20),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages make it cheap to fault the rest in again
 }
 _M_ARENA_MAX = -8
 
