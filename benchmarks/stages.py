@@ -36,9 +36,8 @@ def stages(folder, finder):
         return timed("finding", finder.find, prepared)
 
     def analyse(path, spacing):
-        return timed(
-            "reading and preparing", tasks.analyse_with, SimpleNamespace(models=models, find=find), path, spacing
-        ).outcomes
+        timed_finder = SimpleNamespace(models=models, find=find)
+        return timed("reading and preparing", tasks.analyse_with, timed_finder, path, spacing).outcomes
 
     [study] = survey(sorted((folder / "study").iterdir())).studies
     exam = examine(study, analyse, DEFAULT_POINT, models.version)

@@ -12,10 +12,9 @@ def load_engine(files: ModelFiles, device: str, threads: int | None = None, in_p
 
     import torch
 
-    from dicomnode.inference.cuda_engine import CudaEngine
     from dicomnode.inference.torch_engine import TorchEngine, load_network
 
     if threads:
         torch.set_num_threads(threads)
-    network, place = load_network(files), torch.device(device)
-    return TorchEngine(network, place) if device == "cpu" else BatchingEngine(CudaEngine(network, place))
+    engine = TorchEngine(load_network(files), torch.device(device))
+    return engine if device == "cpu" else BatchingEngine(engine)

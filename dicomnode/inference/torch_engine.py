@@ -6,7 +6,7 @@ import re
 import numpy as np
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from dicomnode.errors import DeviceFull
@@ -33,29 +33,21 @@ def folded(network: Network) -> Network:
 
 
 class TorchEngine:
-    layout = torch.channels_last
-
     def __init__(self, network: Network, device: torch.device, precision: torch.dtype = torch.float32) -> None:
         self.device, self.precision = device, precision
         self.name = f"{str(precision).removeprefix('torch.')}, PyTorch"
         if device.type == "cuda":
             torch.backends.cudnn.allow_tf32 = False  # or convolutions round to 10 bits
-        self.network = folded(network).to(device, precision, memory_format=self.layout)  # type: ignore[call-overload]
+        self.network = folded(network).to(device, precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.inference_mode()
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         try:
-            return self._run(torch.from_numpy(batch)).numpy()
+            inputs = torch.from_numpy(batch).to(self.device).to(self.precision, memory_format=torch.channels_last)
+            return self.network(inputs).float().cpu().numpy()
         except RuntimeError as error:
             if not isinstance(error, torch.OutOfMemoryError) and not _NO_GPU_MEMORY.search(str(error)):
                 raise
             shortage = DeviceFull(f"{self.device} is out of memory: {error}")
         torch.cuda.empty_cache()  # only now, when the error no longer holds the batch's tensors
         raise shortage
-
-    def _run(self, batch: Tensor) -> Tensor:
-        """Both tensors are on the CPU."""
-        return self._forward(batch.to(self.device)).cpu()
-
-    def _forward(self, batch: Tensor) -> Tensor:
-        return self.network(batch.to(self.precision, memory_format=self.layout)).float()

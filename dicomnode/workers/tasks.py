@@ -95,10 +95,8 @@ def analyse(path: Path, stated_spacing: Spacing | None = None) -> Analysed:
 
 def analyse_with(finder: Finder, path: Path, stated_spacing: Spacing | None = None) -> Analysed:
     mammogram = read_mammogram(path, finder.models.coarsest_input_mm, stated_spacing)
-    prepared, digest = (
-        finder.models.prepare(mammogram.pixels, mammogram.spacing, mammogram.is_mlo),
-        mammogram.pixel_digest,
-    )
+    prepared = finder.models.prepare(mammogram.pixels, mammogram.spacing, mammogram.is_mlo)
+    digest = mammogram.pixel_digest
     del mammogram  # the networks need its memory
     return Analysed(finder.find(prepared), digest)
 

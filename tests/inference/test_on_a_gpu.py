@@ -15,7 +15,7 @@ pytestmark = needs_cuda
 SHIPPED = read_models(None)[1]
 
 
-def test_networks_that_record_and_replay_side_by_side_give_the_maps_of_the_cpu():
+def test_networks_that_run_side_by_side_give_the_maps_of_the_cpu():
     engines = {task: [load_engine(files, device, 1) for device in ("cuda", "cpu")] for task, files in SHIPPED.items()}
 
     def difference(seed):
@@ -26,21 +26,18 @@ def test_networks_that_record_and_replay_side_by_side_give_the_maps_of_the_cpu()
 
     with ThreadPoolExecutor(16) as threads:
         assert max(threads.map(difference, range(400))) < 2e-3
-    assert all(on_gpu.engine._recordings for on_gpu, _ in engines.values())
 
 
-@pytest.mark.parametrize("spare_megabytes", [8, 60, 120, 200])
-def test_a_real_shortage_of_memory_passes_whether_it_meets_the_first_run_or_the_recording(spare_megabytes):
+def test_a_real_shortage_of_memory_passes():
     engine, on_cpu = (load_engine(SHIPPED["lesion"], device, 1) for device in ("cuda", "cpu"))
     small, large = (np.random.default_rng(0).standard_normal((1, 1, side, side), np.float32) for side in (64, 704))
     engine(small)
     torch.cuda.empty_cache()
-    allowed = torch.cuda.memory_reserved() + spare_megabytes * 2**20
+    allowed = torch.cuda.memory_reserved() + 2**20
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
     try:
         with pytest.raises(DeviceFull):
-            engine(large)
             engine(np.concatenate([large] * 8))
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert all(np.allclose(engine(batch), on_cpu(batch), atol=2e-3) for batch in (large, small, large))
+    assert all(np.allclose(engine(batch), on_cpu(batch), atol=2e-3) for batch in (large, small))
